@@ -1,0 +1,1 @@
+"""From one task description to an instruction-tuning dataset."""

@@ -1,0 +1,30 @@
+"""File plumbing that every layer shares."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from platformdirs import user_cache_path
+
+
+def cache_dir(kind: str) -> Path:
+    """Where indexes and converted models are kept between runs."""
+    path = Path(os.environ.get("DS2DSPY_CACHE") or user_cache_path("ds2dspy")) / kind
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write `path` whole or not at all, so that a crash or a full disk leaves the old file."""
+    part = path.with_name(f".{path.name}.part")
+    try:
+        with part.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        part.replace(path)
+    finally:
+        part.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Measurements, run by hand as `python -m tests.benchmarks.NAME`. They are not tests."""
