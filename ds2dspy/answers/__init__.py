@@ -1,0 +1,23 @@
+"""Asking for an answer, reading it, comparing answers and tallying them. Nothing here calls a model."""
+
+from ds2dspy.answers.arrangement import Arrangement, arrange
+from ds2dspy.answers.base import Format
+from ds2dspy.answers.flaws import flaw
+from ds2dspy.answers.formats import FORMATS, get_format
+from ds2dspy.answers.statements import strip_reasoning
+from ds2dspy.answers.voting import Tally, Vote, tally, vote, votes_needed
+
+__all__ = [
+    "FORMATS",
+    "Arrangement",
+    "Format",
+    "Tally",
+    "Vote",
+    "arrange",
+    "flaw",
+    "get_format",
+    "strip_reasoning",
+    "tally",
+    "vote",
+    "votes_needed",
+]

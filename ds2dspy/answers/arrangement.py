@@ -1,0 +1,94 @@
+"""Showing each sample the options in another order."""
+
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from string import ascii_uppercase
+
+# An option refers to others only if it holds nothing but their letters and these words.
+_LINKS = (
+    "both|either|neither|only|and|or|nor|but|not|all|none|of|the|above|except|are|is|correct|true|false|incorrect"
+    "|right|wrong|options?|choices?|answers?|same|as|equally"
+    "|y|o|e|ni|ambas|ambos|tanto|como|s[oó]lo|son|correct[ao]s|opciones|et|ou|les|deux|seulement|sont|correcte?s"
+    "|und|oder|nur|sowohl|als|auch|weder|noch|beide|sind|richtig|apenas|sia|che|entrambe|и|или|ни|только|оба|верны"
+    "|和|与|及|或|都|均|正确|对|选项|仅|只有|と|の|両方|のみ|와|과|모두"
+)
+_LETTER = re.compile(r"(?<![A-Za-z])[A-Z](?![A-Za-z])")
+_LINK = re.compile(rf"(?<![a-zа-я])(?:{_LINKS})(?![a-zа-я])|[\s,.;&()、，]")
+_ABOVE = re.compile(
+    r"\b(all|none|any|both|neither|either)(?: of)? (?:the )?above(?: (?:options|choices|answers))?", re.I
+)
+_POSITIONAL = re.compile(
+    r"\b(?:the|of|all) (?:above|below|preceding|previous|foregoing)(?: (?:options?|choices?|answers?|are|is)\b|\W*$)"
+    r"|\b(?:las|los|das|dos|as|os) anteriores|ci-dessus|précédent(?:e?s)\W*$|oben ?genannten|\bobigen|precedenti\W*$"
+    r"|вышеперечисленн|вышеуказанн|^以上|^上述|^上記|^위의? |उपरोक्त|उपर्युक्त|ما سبق|yukarıdaki|di atas\W*$",
+    re.I,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Arrangement:
+    options: list[str]
+    """The options as the sample sees them."""
+    order: list[int]
+    """`order[i]` is the original index of the option shown at `i`."""
+
+
+def arrange(options: Sequence[str], seed: int, sample: int) -> Arrangement:
+    """The order for one sample. In each run of len(options) samples, every option stands once under every letter."""
+    order = list(range(len(options)))
+    # "All of the above" can move once reworded, if it stood for all the others. Otherwise its place is its meaning.
+    anchored = [index for index in order if _POSITIONAL.search(options[index])]
+    reword = anchored == order[-1:] and bool(options) and bool(_ABOVE.search(options[-1]))
+    free = order[: anchored[0]] if anchored and not reword else order
+    order = _rotation(free, seed, sample) + order[len(free) :]
+
+    letters = {ascii_uppercase[old]: new for old, new in zip(order, ascii_uppercase, strict=False)}
+    shown = list(options)
+    if not _letters_are_names(options):
+        shown = [_reletter(option, letters) if _refers(option, options) else option for option in options]
+    if reword and order[-1] != anchored[0]:
+        shown[-1] = _ABOVE.sub(r"\1 of the other options", shown[-1])
+    return Arrangement([shown[index] for index in order], order)
+
+
+def _rotation(indexes: list[int], seed: int, sample: int) -> list[int]:
+    if not indexes:
+        return []
+    first, *rest = random.Random(seed).sample(indexes, len(indexes))
+    lap, turn = divmod(sample, len(indexes))
+    ring = [first]
+    while rest:  # the lap's digits in the factorial base pick a ring that no earlier lap had
+        lap, digit = divmod(lap, len(rest))
+        ring.append(rest.pop(digit))
+    return ring[turn:] + ring[:turn]
+
+
+def _named(option: str) -> set[str]:
+    """The letters of an option that holds only letters and linking words."""
+    return set() if _LINK.sub("", _LETTER.sub(" ", option).lower()) else set(_LETTER.findall(option))
+
+
+def _refers(option: str, options: Sequence[str]) -> bool:
+    named = _named(option)
+    return bool(named) and named <= set(ascii_uppercase[: len(options)])
+
+
+def _letters_are_names(options: Sequence[str]) -> bool:
+    """Whether A and B are the question's own (blood groups, stocks), as when "A" names an option made of letters."""
+    for index, option in enumerate(options):
+        if _refers(option, options):
+            targets = [ord(letter) - ord("A") for letter in _named(option)]
+            if index in targets or any(_named(options[target]) for target in targets):
+                return True
+    return False
+
+
+def _reletter(option: str, letters: dict[str, str]) -> str:
+    def replace(run: re.Match[str]) -> str:
+        new = iter(sorted(letters[letter] for letter in _LETTER.findall(run[0])))
+        return _LETTER.sub(lambda _: next(new), run[0])
+
+    # Letters are put back in order, but never across a "but not".
+    return re.sub(r"(?:(?!\b(?:but|not|except|is|are)\b).)+", replace, option)

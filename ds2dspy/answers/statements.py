@@ -1,0 +1,120 @@
+"""Finding the places where a response states its answer, whatever the format."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+TAIL = 20_000  # characters searched, from the end of a response
+LONGEST = 600  # characters in one statement
+
+_TAGS = "think|thinking|thought|reasoning|scratchpad"
+_OPENS = re.compile(rf"<(?:{_TAGS})>|\[THINK\]|<\|begin_of_thought\|>|<\|channel\|>analysis", re.I)
+_CLOSES = re.compile(rf"</(?:{_TAGS})>|\[/THINK\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>", re.I)
+
+_ANSWER = (
+    "answer|respuesta|réponse|antwort|resposta|risposta|antwoord|odpowiedź|odpověď|svar|vastaus|răspuns|válasz"
+    "|cevap|yanıt|jawaban|đáp án|trả lời|ответ|відповідь|απάντηση|उत्तर|উত্তর|الإجابة|الجواب|پاسخ|תשובה|คำตอบ"
+    "|答案|答え|回答|解答|正解|答|정답|답변|답"
+)
+_FINAL = "final|finale|correcta|correcte|correta|corretta|akhir|النهائية|الصحيحة"
+_IS = "is|es|est|ist|lautet|é|è|är|er|to|adalah|là|هي|هو"
+# Searched in lower case, which is several times as fast as re.I.
+_MARKER = re.compile(
+    rf"(?:{_ANSWER})(?: (?:{_FINAL}))?(?:(?P<label> ?(?:\([^()]{{1,30}}\) ?)?[:=]|>| [-–—] | ?$)"
+    rf"|(?: (?:to|for) [^.:]{{1,60}}?| choice| option| here| then)?"
+    rf" (?:{_IS}|(?:would|should|must|will) be|seems to be|appears to be)\b ?:?"
+    r"|(?:应该|应|就)?[是为為选は은는]:?)"
+    r"|(?P<hashes>####(?= ?[-$]?[\d.]\S*(?<!\.)(?: [a-z]+)?\.?$| ?\(?(?:[a-j]|yes|no|maybe)\)?$))"
+    r"|(?:correct|best|right|final) (?:option|choice|letter|result)(?: is\b ?:?|:)|故选|应选"
+)
+_BOX = re.compile(r"\\(?:boxed|fbox|framebox) ?(?:\{|(?<= )(?P<bare>[^\s$]+))")
+_BRACE = re.compile(r"\\.|[{}]")
+_WRAPPER = re.compile(r"\\(?:text(?:bf|it|rm|normal|tt|sf)?|math(?:bf|rm|it|sf)|mbox|bm|boldsymbol) ?\{([^{}]*)\}")
+_DELIMITER = re.compile(r"\\[()\[\]]|\$\$|</?\w+>|<\|\w+\|>")
+_POWER = re.compile("[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+_VULGAR = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
+_SIGNS = str.maketrans({"−": "-", "⁄": "/", "’": "'", "٫": ".", "٬": ",", "\u200b": None, "\ufeff": None})
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z\d])|(?<=[。।])(?=.)")
+
+
+class Statement(NamedTuple):
+    """What follows "Answer:" (a label) or "the answer is" (a phrase), or what a box holds."""
+
+    text: str
+    kind: Literal["label", "phrase", "box"]
+
+
+def strip_reasoning(text: str) -> str:
+    """The text without its reasoning blocks. A chat template may open a block, and a token limit may leave it open."""
+    kept = []
+    *closed, last = _CLOSES.split(text)
+    for part in closed:
+        if opening := _OPENS.search(part):
+            kept.append(part[: opening.start()])
+    return "".join([*kept, _OPENS.split(last, maxsplit=1)[0]]).strip()
+
+
+def plain(text: str) -> str:
+    """One line with ordinary letters, digits and signs, and no Markdown emphasis."""
+    if not text.isascii():
+        # NFKC alone would turn 10² into 102 and 1½ into 11/2.
+        text = _VULGAR.sub(" ", _POWER.sub(r"^{\g<0>}", text))
+        text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+    text = re.sub(r"(?<=\d)\*\*(?=\d)", "^", text) if text.count("**") == 1 else text
+    return " ".join(text.replace("**", "").replace("__", "").replace("`", "").split())
+
+
+def unwrap(text: str) -> str:
+    """The text without LaTeX's fonts and delimiters, or tags."""
+    if "\\" in text:
+        text = _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", text))
+    return _DELIMITER.sub("", text).strip()
+
+
+def lines_of(response: str) -> list[str]:
+    """The last lines of a response, its reasoning aside."""
+    return [line for line in strip_reasoning(response)[-TAIL:].splitlines() if line.strip()]
+
+
+def statements(lines: list[str]) -> Iterator[Statement]:
+    """Each statement of an answer, the last one first."""
+    for number in reversed(range(len(lines))):
+        line = plain(lines[number])
+        after = lines[number + 1 : number + 12]
+        found = [*_boxes(line, after), *_marked(line, after, last=number == len(lines) - 1)]
+        yield from (statement for _, statement in sorted(found, reverse=True))
+
+
+def _marked(line: str, after: list[str], last: bool) -> Iterator[tuple[int, Statement]]:
+    lower = line.replace("İ", "I").lower()  # the one letter whose lower case is longer
+    if last and lower.startswith("a: "):
+        yield 0, Statement(line[3:LONGEST], "phrase")
+    for marker in _MARKER.finditer(lower):
+        before = lower[max(0, marker.start() - 12) : marker.start()]
+        label = marker["label"] is not None or marker["hashes"]
+        heading = not before.strip("#*_ ") or before.endswith("final ")
+        if (marker["label"] == "" and not heading) or before.endswith(("wrong ", "incorrect ", "</")):
+            continue
+        text = line[marker.end() : marker.end() + LONGEST].strip("*_ ")
+        if not unwrap(text):
+            text = next((each[:LONGEST] for each in map(plain, after) if unwrap(each)), "")
+        if text:
+            yield marker.start(), Statement(text, "label" if label or before.endswith("final ") else "phrase")
+
+
+def _boxes(line: str, after: list[str]) -> Iterator[tuple[int, Statement]]:
+    for box in _BOX.finditer(line):
+        text = box["bare"] or _braced(" ".join([line[box.end() : box.end() + LONGEST], *after])[:LONGEST])
+        if text != "":  # an empty box is the instruction quoted
+            yield box.start(), Statement((text or "").strip(), "box")
+
+
+def _braced(text: str) -> str | None:
+    """The text up to the brace that closes one already open."""
+    depth = 1
+    for brace in _BRACE.finditer(text):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if not depth:
+            return text[: brace.start()].strip()
+    return None
