@@ -1,0 +1,1 @@
+"""Checks that a question passes before its vote is paid for."""

@@ -1,0 +1,90 @@
+"""Finds the benchmark question that a text copies, in whole or in part."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import regex
+
+from ds2dspy.screen.words import STOCK_WORDS, UNSPACED, words
+
+RUN = 10
+"""This many words in a row, in wording that is one question's own, are an overlap."""
+SHARE = 0.5
+"""So is more than this share of a question's own wording, wherever it stands in the text."""
+SHORT = 6
+"""A question with fewer trigrams of its own than this must be there whole."""
+
+_STOCK = STOCK_WORDS | {"cause", "diagnosis", "initial", "management", "next", "patient", "step", "symptoms"}
+_SENTENCE_END = regex.compile(r"[.?!:](?!\w)|[\n。？！：]")
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+
+
+class Overlap:
+    """Benchmark questions, known by their own wording: the word trigrams that others in the benchmark don't use."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._whole: dict[tuple[str, ...], int] = {}
+        for index, text in enumerate(texts):
+            self._whole.setdefault(tuple(words(text)), index)
+        self._whole.pop((), None)
+        uses = Counter(gram for question in self._whole for gram in set(_trigrams(question)))
+        self._owners: dict[str, list[int]] = defaultdict(list)
+        self._sizes: dict[int, int] = {}
+        self._short_lengths: set[int] = set()
+        for question, index in self._whole.items():
+            grams = set(_trigrams(question)) - {""}
+            rarest = min((uses[gram] for gram in grams), default=0)
+            own = [gram for gram in grams if uses[gram] <= rarest + 1]
+            if sum(map(_weight, own)) >= SHORT:
+                self._sizes[index] = len(own)
+                for gram in own:
+                    self._owners[gram].append(index)
+            elif len(question) > 1 and not _STOCK.issuperset(question):
+                self._short_lengths.add(len(question))
+
+    def find(self, text: str) -> int | None:
+        """The index of a question that `text` overlaps."""
+        sentences = [words(sentence) for sentence in _SENTENCE_END.split(text)]
+        every = tuple(word for sentence in sentences for word in sentence)
+        if every in self._whole:
+            return self._whole[every]
+        end = 0
+        for sentence in sentences:
+            end += len(sentence)
+            for length in self._short_lengths:
+                ending = every[max(end - length, 0) : end]
+                if ending in self._whole and not _STOCK.issuperset(ending):
+                    return self._whole[ending]
+        return self._by_trigrams(_trigrams(every))
+
+    def _by_trigrams(self, grams: list[str]) -> int | None:
+        places: dict[int, list[int]] = defaultdict(list)
+        for place, gram in enumerate(grams):
+            for index in self._owners.get(gram, ()):
+                places[index].append(place)
+        shares = {index: len({grams[place] for place in found}) / self._sizes[index] for index, found in places.items()}
+        for index in sorted(shares, key=lambda index: (-shares[index], index)):
+            if shares[index] > SHARE or _has_run(places[index], grams):
+                return index
+        return None
+
+
+def _has_run(places: list[int], grams: list[str]) -> bool:
+    length = 0.0
+    for before, place in zip([-2, *places], places, strict=False):
+        length = (length if place == before + 1 else 2) + _weight(grams[place])
+        if length >= RUN:
+            return True
+    return False
+
+
+def _trigrams(every: tuple[str, ...]) -> list[str]:
+    """Each three words in a row, or "" where all three are stock words."""
+    return [
+        "" if _STOCK.issuperset(gram) else " ".join(gram) for gram in zip(every, every[1:], every[2:], strict=False)
+    ]
+
+
+def _weight(gram: str) -> float:
+    """A character of an unspaced script is about half a word."""
+    return 0.5 if _UNSPACED.match(gram) else 1
