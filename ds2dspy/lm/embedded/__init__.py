@@ -1,0 +1,5 @@
+"""A model served on this machine by llama.cpp, in a child process that lives as long as its parent."""
+
+from ds2dspy.lm.embedded.process import Address, Embedded
+
+__all__ = ["Address", "Embedded"]
