@@ -1,0 +1,42 @@
+"""A tiny random Llama, made without a network, that trains in a second or two."""
+
+END = "<|end|>"
+TEMPLATE = (
+    "{% for turn in messages %}<|start|>{{ turn.role }}\n{{ turn.content }}<|end|>{{ '\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant{{ '\\n' }}{% endif %}"
+)
+
+
+def make_tiny_student(folder, chat_template=None):
+    """Save the model and its tokenizer (a token a byte, no padding token) in `folder`. Returns the student's name.
+
+    It is a base model unless given a template, such as `TEMPLATE`. Random weights never end a reply, so set
+    `max_new_tokens`. `Training(epochs=60, learning_rate=5e-3)` learns four short rows by heart.
+    """
+    import torch
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    core = Tokenizer(models.BPE({byte: index for index, byte in enumerate(alphabet)}, []))
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    core.add_special_tokens([END, "<|start|>"])
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, eos_token=END, chat_template=chat_template)
+    tokenizer.save_pretrained(folder)
+    config = LlamaConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        max_position_embeddings=4096,
+        initializer_range=0.15,  # LoRA leaves the output layer as it is, so it must be able to favour a token
+        bos_token_id=None,
+        eos_token_id=tokenizer.eos_token_id,
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        LlamaForCausalLM(config).save_pretrained(folder)
+    return str(folder)
