@@ -1,0 +1,6 @@
+"""BM25 search over the passages of files, folders and Hub datasets. Importing it loads NumPy and bm25s."""
+
+from ds2dspy.corpus.cache import open_corpus
+from ds2dspy.corpus.index import Corpus, Passage
+
+__all__ = ["Corpus", "Passage", "open_corpus"]
