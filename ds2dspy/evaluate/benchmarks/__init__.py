@@ -1,12 +1,19 @@
-"""Benchmarks as typed items."""
+"""Benchmarks as typed items: the paper's seven by name, or any file or folder of questions and answers."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 from ds2dspy.errors import UserError
-from ds2dspy.records import Item
+from ds2dspy.evaluate.benchmarks.columns import parse_columns
+from ds2dspy.evaluate.benchmarks.items import to_items
+from ds2dspy.evaluate.benchmarks.named import BENCHMARKS, load_named
+from ds2dspy.evaluate.benchmarks.tables import PUBMEDQA_QUESTIONS, READERS, read_rows
+from ds2dspy.records import FORMAT_NAMES, FormatName, Item
+
+__all__ = ["BENCHMARKS", "load_benchmark", "parse_columns"]
+
+SPLITS = ("dev", "test", "all")
 
 
 def load_benchmark(
@@ -16,15 +23,43 @@ def load_benchmark(
     format: str | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> list[Item]:
-    """The items of a JSONL file of questions with numbers as answers."""
-    if not Path(source).is_file():
-        raise UserError(f"There is no file {source}.")
-    rows = [json.loads(line) for line in Path(source).read_text("utf-8-sig").split("\n") if line.strip()]
+    """Load a named benchmark (`gsm8k`, `gsm8k:dev`), a file or a folder.
+
+    `split` is for names: it is `test` unless given, and a split in the name wins. `format` and `columns` are for
+    files, which load whole; both are inferred unless given. A file's unscorable rows raise `UserError`.
+    """
+    if format is not None and format not in FORMAT_NAMES:
+        raise UserError(f"There is no format {format!r}. The formats are {', '.join(FORMAT_NAMES)}.")
+    name, _, suffix = str(source).lower().partition(":")
+    if name in BENCHMARKS and not (isinstance(source, Path) and source.exists()):
+        if (part := suffix or split or "test") not in SPLITS:
+            raise UserError(f"{name} has no split {part!r}. The splits are {', '.join(SPLITS)}.")
+        return load_named(BENCHMARKS[name], part)
+    given = columns or {}
     return [
-        Item(
-            row.get("question") or row["input"],
-            str(row.get("answer", row.get("target"))).split("####")[-1].strip().replace(",", "").removesuffix(".0"),
-            "number",
-        )
-        for row in rows
+        item
+        for path in _files(Path(source).expanduser())
+        for item in to_items(read_rows(path, given), str(path), cast(FormatName | None, format), given)
     ]
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise UserError(f"There is no file or folder {path}. The benchmarks with a name are {', '.join(BENCHMARKS)}.")
+    if not path.is_dir():
+        return [path]
+    files = sorted(file for file in path.rglob("*") if _is_benchmark(file, path))
+    if not files:
+        raise UserError(f"{path} holds no benchmark file. Those end in {', '.join(READERS)}.")
+    return files
+
+
+def _is_benchmark(file: Path, folder: Path) -> bool:
+    aside = (".", "~$", "__macosx", "readme", "license", "licence")
+    repeats = file.name == "test_ground_truth.json" and file.with_name(PUBMEDQA_QUESTIONS).exists()
+    return (
+        file.suffix.lower() in READERS
+        and file.is_file()
+        and not any(part.lower().startswith(aside) for part in file.relative_to(folder).parts)
+        and not repeats
+    )

@@ -1,0 +1,148 @@
+"""A multiple-choice row's options, and the letter that its key means."""
+
+import ast
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from string import ascii_lowercase, ascii_uppercase
+from typing import Any
+
+MAX_LIST_CHARS = 20_000
+
+
+class Unscorable(Exception):
+    """Why a row can't be scored, worded to follow its place: "line 3 has no answer"."""
+
+
+@dataclass(slots=True)
+class Draft:
+    """A row whose answer is still as the file gives it. `labels` are the file's own names for the options."""
+
+    place: str
+    question: str
+    answer: str
+    options: list[str]
+    labels: list[str]
+
+
+def unpack(cell: Any) -> tuple[list[Any], list[str]]:
+    """The options in one cell, and their labels if it has any."""
+    if isinstance(cell, str):
+        cell = _parse_list(cell.strip())
+    if isinstance(cell, list) and cell and all(isinstance(one, dict) and {"text", "label"} <= set(one) for one in cell):
+        cell = {one["label"]: one["text"] for one in cell}
+    if isinstance(cell, dict):
+        if isinstance(cell.get("text"), list) and isinstance(cell.get("label"), list):
+            cell = dict(zip(cell["label"], cell["text"], strict=False))
+        pairs = sorted(((str(label).lower(), text) for label, text in cell.items()), key=lambda pair: pair[0].zfill(2))
+        return [text for _, text in pairs], [label for label, _ in pairs]
+    return (cell if isinstance(cell, list) else [] if cell is None else [cell]), []
+
+
+def _parse_list(text: str) -> Any:
+    if text.startswith(("[", "{")) and len(text) < MAX_LIST_CHARS:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of LaTeX's backslashes
+                if isinstance(value := ast.literal_eval(text), list | dict):
+                    return value
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            pass
+    stem, options = split_inline(text)
+    return options if options and not stem else text.split("\n" if "\n" in text else "|")
+
+
+def split_inline(text: str) -> tuple[str, list[str]]:
+    """Part `Which? A) x B) y` into the question and its options, of which there may be none."""
+    marks = list(re.finditer(r"(?:^|(?<=[\s,;]))\(?([A-Ja-j])[.:)]\s*", text))
+    best: list[re.Match[str]] = []
+    runs: dict[str, list[re.Match[str]]] = {}  # by the label's style, as "A." may also end a sentence
+    for mark in marks:
+        run = runs.setdefault(re.sub(r"[A-J]", "A", re.sub(r"[a-j]", "a", mark[0].strip())), [])
+        if mark[1] in "Aa":
+            run.clear()
+        if mark[1].upper() == ascii_uppercase[len(run)]:
+            run.append(mark)
+            if len(run) > 1:
+                best = run.copy()
+    if not best:
+        return text, []
+    ends = [mark.start() for mark in best[1:]] + [len(text)]
+    options = [text[mark.end() : end].strip().rstrip(",;") for mark, end in zip(best, ends, strict=True)]
+    return re.sub(r"^Q:\s*|,?\s?(?i:choices|options):$", "", text[: best[0].start()].strip()).strip(), options
+
+
+def strip_labels(drafts: Sequence[Draft]) -> None:
+    """Take `A. ` off the options if the file labels them so. In a lone row, "C. elegans" is an option's text."""
+    matches = [
+        [
+            re.fullmatch(rf"\(?{letter}[.:)]\s*(.+)", option, re.I | re.S)
+            for letter, option in zip(ascii_uppercase, draft.options, strict=False)
+        ]
+        for draft in drafts
+    ]
+    if 2 * sum(map(all, matches)) > len(drafts):
+        for draft, found in zip(drafts, matches, strict=True):
+            if all(found):
+                draft.options = [match[1] for match in found if match]
+
+
+def _find(value: str, among: Sequence[str]) -> int | None:
+    return among.index(value) if value in among else None
+
+
+def _by_label(draft: Draft) -> int | None:
+    return _find(draft.answer.lower(), draft.labels)
+
+
+def _by_letter(draft: Draft) -> int | None:
+    """`b`, `(B)`, `Option B`, or `B. ` and the text of that option."""
+    match = re.fullmatch(r"(?:option |choice )?\(?([a-z])(?:[.:)]\s*(.*))?", draft.answer, re.I | re.S)
+    at = _find(match[1].lower(), ascii_lowercase[: len(draft.options)]) if match else None
+    return at if match and at is not None and match[2] in (None, "", draft.options[at]) else None
+
+
+def _by_text(draft: Draft) -> int | None:
+    if draft.answer in draft.options:
+        return draft.options.index(draft.answer)
+    folded = [option.casefold() for option in draft.options]
+    return folded.index(draft.answer.casefold()) if folded.count(draft.answer.casefold()) == 1 else None
+
+
+def _counted(first: int) -> Callable[[Draft], int | None]:
+    return lambda draft: _find(draft.answer, [str(first + at) for at in range(len(draft.options))])
+
+
+def _by_letter_or_text(draft: Draft) -> int | None:
+    return at if (at := _by_letter(draft)) is not None else _by_text(draft)
+
+
+READINGS = {
+    "an option's label": _by_label,
+    "a letter": _by_letter,
+    "an option's text": _by_text,
+    "a position from 0": _counted(0),
+    "a position from 1": _counted(1),
+}
+
+
+def read_keys(drafts: Sequence[Draft], *, from_zero: bool) -> list[str | Unscorable]:
+    """Each row's letter, by the reading that fits most of the file: one row can't tell what a `2` means."""
+    found = {name: list(map(read, drafts)) for name, read in READINGS.items()}
+    fewest = min(places.count(None) for places in found.values())
+    best = {name: places for name, places in found.items() if places.count(None) == fewest}
+    if "an option's label" in best:
+        best.pop("a position from 0", None)
+    if "an option's label" in best or (from_zero and "a position from 0" in best):
+        best.pop("a position from 1", None)
+    if (mixed := list(map(_by_letter_or_text, drafts))).count(None) < fewest:
+        best = {"a letter or an option's text": mixed}
+    keys: list[str | Unscorable] = []
+    for draft, places in zip(drafts, zip(*best.values(), strict=True), strict=True):
+        meant = {at for at in places if at is not None}
+        if len(meant) == 1:
+            keys.append(ascii_uppercase[meant.pop()])
+        else:
+            why = f"could be {' or '.join(best)}" if meant else f"is none of its {len(draft.options)} options"
+            keys.append(Unscorable(f"has the answer {draft.answer[:60]!r}, which {why} (write a letter, as in '(B)')"))
+    return keys

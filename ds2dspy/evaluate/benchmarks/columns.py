@@ -1,0 +1,92 @@
+"""Which column of a table holds what."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from ds2dspy.errors import UserError
+
+# The usual names, in `_plain` spelling. An earlier name wins.
+QUESTION = "question questiontext questionstem problem prompt instruction query sent1 input text questions q"
+CONTEXT = "context contexts passage body abstract article paragraph story input text"
+ANSWER = (
+    "answeridx answerkey finaldecision finalanswer correctanswer answer goldanswer expectedanswer groundtruth "
+    "correctoption answerindex gold target label correct expected expectedoutput solution output response answers"
+)
+OPTION_LIST = "options choices answerchoices answeroptions endings"
+OPTION = re.compile(r"(?:option|opt|op|choice|answer|ending)?([a-j])|(?:option|opt|choice|answer|ending)(\d\d?)")
+DISTRACTOR = re.compile(r"(?:incorrectanswer|wronganswer|distractor)(?:s|\d)")
+ROLES = ("question", "context", "options", "answer")
+EXAMPLE = "--columns question=Prompt,answer=Gold"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A table's own column names. `options` maps a label to its column; `option_list` has all in one cell."""
+
+    question: str
+    answer: str
+    context: str | None
+    option_list: str | None
+    options: dict[str, str]
+    distractors: list[str]
+
+
+def parse_columns(text: str) -> dict[str, str]:
+    """Read `question=Prompt,answer=Gold,options=First+Second+Third`."""
+    pairs = [part.split("=", 1) for part in re.split(r",(?=[^,=]*=)", text)]
+    if any(len(pair) != 2 or not pair[1].strip() for pair in pairs):
+        raise UserError(f"Can't read the columns {text!r}. Write them as in {EXAMPLE}.")
+    return {role.strip().lower(): name.strip() for role, name in pairs}
+
+
+def find_columns(names: Iterable[str], given: Mapping[str, str]) -> Columns | None:
+    """Take the `given` columns and find the rest by their usual names. None if this is no benchmark's header."""
+    if unknown := [role for role in given if role not in ROLES]:
+        raise UserError(f"{unknown[0]!r} is not a column role. The roles are {', '.join(ROLES)}.")
+    names = list(names)
+    chosen = {role: [_match(name, names) for name in _parts(role, text, names)] for role, text in given.items()}
+    taken = [name for found in chosen.values() for name in found]
+    if "" in taken:
+        return None
+    free = {_plain(name): name for name in reversed(names) if name not in taken}
+
+    def pick(role: str, usual: str) -> str | None:
+        if role in chosen:
+            return chosen[role][0]
+        return next((free.pop(name) for name in usual.split() if name in free), None)
+
+    question, answer = pick("question", QUESTION), pick("answer", ANSWER)
+    if question and not answer and "a" in free and "b" not in free:  # a sheet headed Q and A
+        answer = free.pop("a")
+    if not question or not answer:
+        return None
+    if len(chosen.get("options", [])) > 1:
+        option_list, options = None, dict(zip("abcdefghijklmnopqrstuvwxyz", chosen["options"], strict=False))
+    else:
+        option_list = pick("options", OPTION_LIST)
+        labelled = {match[1] or match[2]: name for key, name in free.items() if (match := OPTION.fullmatch(key))}
+        options = dict(sorted(labelled.items(), key=lambda pair: pair[0].zfill(2))) if len(labelled) > 1 else {}
+    distractors = sorted(name for key, name in free.items() if DISTRACTOR.fullmatch(key))
+    return Columns(question, answer, pick("context", CONTEXT), option_list, options, distractors)
+
+
+def no_columns(where: object, names: Iterable[str], given: Mapping[str, str]) -> UserError:
+    """What to say when `find_columns` finds nothing."""
+    wanted = f"the columns {', '.join(given.values())} with " if given else ""
+    return UserError(
+        f"{where}: can't find {wanted}a question and an answer column among: {', '.join(map(repr, names))[:300]}. "
+        f"Head them 'question' and 'answer', or name them as in {EXAMPLE}."
+    )
+
+
+def _parts(role: str, text: str, names: list[str]) -> list[str]:
+    return text.split("+") if role == "options" and text not in names else [text]
+
+
+def _match(wanted: str, names: list[str]) -> str:
+    return wanted if wanted in names else next((name for name in names if _plain(name) == _plain(wanted)), "")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

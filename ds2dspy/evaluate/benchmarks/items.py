@@ -1,0 +1,137 @@
+"""Rows become items, or are reported by their place."""
+
+import logging
+import math
+import random
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from string import ascii_uppercase
+from typing import Any
+
+from ds2dspy.errors import UserError
+from ds2dspy.evaluate.benchmarks.choices import Draft, Unscorable, read_keys, split_inline, strip_labels, unpack
+from ds2dspy.evaluate.benchmarks.columns import Columns, find_columns, no_columns
+from ds2dspy.evaluate.benchmarks.golds import infer_format, read_gold
+from ds2dspy.evaluate.benchmarks.tables import Row
+from ds2dspy.records import FormatName, Item
+
+logger = logging.getLogger(__name__)
+
+FAULTS_SHOWN = 10
+
+
+def to_items(
+    rows: Sequence[Row], where: str, format: FormatName | None, given: Mapping[str, str], *, skip_faulty: bool = False
+) -> list[Item]:
+    """A faulty row is an error, or with `skip_faulty` (data that the user can't mend) a warning."""
+    faults = {row.place: row.fault for row in rows if row.fault}
+    drafts = []
+    layouts: dict[tuple[str, ...], Columns | None] = {}  # JSON rows need not share their keys
+    from_zero = False
+    for row in rows:
+        if (names := tuple(row.cells)) not in layouts:
+            layouts[names] = find_columns(names, given)
+        if columns := layouts[names]:
+            try:
+                drafts.append(_draft(row, columns))
+            except Unscorable as fault:
+                faults[row.place] = str(fault)
+            # A number that indexes a list counts from 0, as on the Hub.
+            from_zero |= isinstance(row.cells.get(columns.option_list or ""), list)
+        else:
+            faults.setdefault(row.place, "lacks a question or an answer")
+    if any(layouts) and not any(layouts.values()):
+        raise no_columns(where, max(layouts, key=len), given)
+
+    format = _settle_format(drafts, where, format)
+    answers = (
+        read_keys(drafts, from_zero=from_zero) if format == "choice" else [read_gold(d.answer, format) for d in drafts]
+    )
+    items = []
+    for draft, answer in zip(drafts, answers, strict=True):
+        if format == "choice" and not draft.options:
+            faults[draft.place] = "has no options"
+        elif isinstance(answer, Unscorable):
+            faults[draft.place] = str(answer)
+        else:
+            items.append(Item(draft.question, answer, format, draft.options))
+    if faults:
+        listed = [f"\n  {row.place} {faults[row.place]}" for row in rows if row.place in faults]
+        count = f"{where}: {len(listed)} of {len(rows)} rows can't be scored."
+        if not skip_faulty or not items:
+            more = f"\n  and {len(listed) - FAULTS_SHOWN} more" if len(listed) > FAULTS_SHOWN else ""
+            raise UserError(f"{count} Mend or delete them:{''.join(listed[:FAULTS_SHOWN])}{more}")
+        logger.warning("%s They are left out:%s", count, "".join(listed))
+    if not items:
+        raise UserError(f"{where} holds no questions. A benchmark needs rows with a question and an answer.")
+    return items
+
+
+def _settle_format(drafts: list[Draft], where: str, format: FormatName | None) -> FormatName:
+    """The file's format. For a choice, the options are left as plain texts."""
+    if format in (None, "choice"):
+        lettered = [draft for draft in drafts if len(draft.answer.strip("().")) == 1 and not draft.answer.isdigit()]
+        inline = [(draft, *split_inline(draft.question)) for draft in lettered if _lacks_option_texts(draft)]
+        if 2 * sum(bool(options) for _, _, options in inline) > len(drafts):
+            for draft, stem, options in inline:
+                draft.question, draft.options = stem, options
+    if not any(draft.options for draft in drafts):
+        return format or infer_format([draft.answer for draft in drafts], where)
+    if format not in (None, "choice"):
+        raise UserError(f"{where} has options, so its format is 'choice', not {format!r}.")
+    strip_labels(drafts)
+    return "choice"
+
+
+def _lacks_option_texts(draft: Draft) -> bool:
+    return draft.options == list(ascii_uppercase[: len(draft.options)])
+
+
+def _draft(row: Row, columns: Columns) -> Draft:
+    cells = row.cells
+    question, answer = _text(cells[columns.question]), cells[columns.answer]
+    if isinstance(answer, list) and len(answer) == 1:
+        answer = answer[0]
+    if not question:
+        raise Unscorable("has no question")
+    if not (answer := _text(answer)):
+        raise Unscorable("has no answer")
+
+    labels: list[str] = []
+    if columns.distractors:
+        wrong = [cell if isinstance(cell, list) else [cell] for cell in map(cells.get, columns.distractors)]
+        options = [answer, *filter(None, (_text(one) for some in wrong for one in some))]
+        random.Random(question).shuffle(options)
+        answer = f"({ascii_uppercase[options.index(answer) % len(ascii_uppercase)]})"
+    elif columns.options:
+        options, labels = [_text(cells[name]) for name in columns.options.values()], list(columns.options)
+    else:
+        packed, labels = unpack(cells.get(columns.option_list or ""))
+        options = list(map(_text, packed))
+    while options and not options[-1]:
+        options.pop()
+    if "" in options:
+        raise Unscorable(f"has an empty option, number {options.index('') + 1}")
+    if len(options) == 1 or len(options) > len(ascii_uppercase):
+        raise Unscorable(f"needs 2 to 26 options, not {len(options)} (in one cell, part them with '|')")
+    return Draft(
+        row.place, _with_context(question, cells.get(columns.context or "")), answer, options, labels[: len(options)]
+    )
+
+
+def _with_context(question: str, context: Any) -> str:
+    if isinstance(context, dict):
+        context = context.get("contexts", context)  # PubMedQA on the Hub
+    passage = "\n".join(map(_text, context)) if isinstance(context, list) else _text(context)
+    return question if passage in question else f"{passage}\n\n{question}"
+
+
+def _text(cell: Any) -> str:
+    """A cell's text, unchanged but for the space around it."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, float):
+        return f"{Decimal(f'{cell:.15g}'):f}"
+    if isinstance(cell, str | int | Decimal):
+        return str(cell).strip()
+    raise Unscorable(f"has a {type(cell).__name__} where text should be: {str(cell)[:60]}")
