@@ -1,21 +1,107 @@
-"""One number."""
+"""One number, with its unit if it is given one."""
 
 import re
 from collections.abc import Sequence
-from decimal import Decimal
 
-from ds2dspy.answers.base import Format, last_sentence
+from ds2dspy.answers.base import UNCLEAR, Format
+from ds2dspy.answers.quantity import Quantity, quantities, whole_quantity, without_latex
+from ds2dspy.answers.statements import DOUBT, TAIL, Statement, first_sentence, last_sentence, plain, unwrap
+
+_NAMES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_WORDS = {word: value for value, word in enumerate(f"{_NAMES} seventeen eighteen nineteen twenty".split())}
+_ABOUT = r"(?:[\s(\[\"'*_~≈:$]|(?:about|approximately|approx\.|around|roughly|exactly|simply|just|therefore|thus|still)\b,?|约|約)*"
+_LEADS = re.compile(_ABOUT, re.I)
+_CONCLUDES = re.compile(
+    rf"(?:\b(?:is|are|was|were|be|equals|es|son|est|sont|ist|sind|é|è)|[=≈:是为為は]){_ABOUT}$", re.I
+)
+_THEREFORE = re.compile(r"(?:so|thus|therefore|hence|in total|altogether|finally)\b|所以|因此", re.I)
+_BOUND = re.compile(r"(?:\b(?:than|least|most|between|over|under|either)|[<>≤≥±√^*/×+]|\\[a-z]+\{?) ?$")
+_GOES_ON = re.compile(r" ?(?:[-+*/×÷^=] ?(?:$|[\d($])|[±√π\\]|pi\b|or (?:more|less|fewer)\b)|[a-z]\b|:\d|[.,]\d|!\S")
+_JOINS = re.compile(
+    r"(?:[\s,;&~–-]|\b(?:and|to|y|et|und)\b)*|.*(?:\b(?:or|o|ou|oder|или)\b|或)\D{0,15}|(?: \w+)?,? and "
+)
+_REASON = re.compile(r",? (?:because|since|which|as|so|after|when|not)\b|; (?=\D)| [-–—] (?=[A-Za-z]{2})")
+_ASIDE = re.compile(r"<<[^<>]*>>|(?<=\S) \((?!or\b)[^()]*\)(?! ?[-+*/×=])")
+_EITHER_WAY = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![.,]?\d)")
+_DECIMAL_COMMA = re.compile(r"(?<![\d,.(\[{])\d+(?:\.\d{3})*,\d\d?(?![\d)\]}]|,\d)|\b0,\d")
+_COMMA_LANGUAGE = re.compile(
+    r"\b(?:antwort|und|der|respuesta|el|los|resposta|não|risposta|il|antwoord|het|adalah)\b", re.I
+)
 
 
 class Number(Format):
     name = "number"
     instruction = 'Reason briefly step by step, then end with the line "Answer: N", where N is the number alone.'
 
-    def parse(self, text: str, options: Sequence[str]) -> set[str]:
-        return {f"{Decimal(n.replace(',', '')).normalize():f}" for n in re.findall(r"-?\d[\d,]*(?:\.\d+)?", text)}
+    def read(self, response: str, options: Sequence[str] = ()) -> str | None:
+        return super().read(_settle_separators(response), options)
 
-    def infer(self, lines: list[str], options: Sequence[str]) -> set[str]:
-        return self.parse(last_sentence(lines), options)
+    def parse(self, statement: Statement, options: Sequence[str]) -> str | None:
+        text = without_latex(unwrap(statement.text))
+        if whole := whole_quantity(text):
+            return _written(whole)
+        text = _REASON.split(first_sentence(_ASIDE.sub("", text)), maxsplit=1)[0]
+        if (word := text.strip(". ").lower()) in _WORDS:
+            return str(_WORDS[word])
+        opening = next(quantities(text), None)
+        leads = opening and _LEADS.fullmatch(re.sub(r"^[A-Za-z] ?=", "", text[: opening.start]))
+        if not leads and statement.kind == "phrase":
+            return None
+        return _only(re.split("[=≈]", text)[-1], may_go_on=bool(leads))
+
+    def infer(self, lines: list[str], options: Sequence[str]) -> str | None:
+        sentence = _ASIDE.sub("", without_latex(last_sentence(lines)))
+        found = list(quantities(sentence))
+        if (
+            not found
+            or DOUBT.search(sentence)
+            or re.match(r"(?i:step |first\b|next\b|then\b|now\b|let)|\d+[.)] ", sentence)
+        ):
+            return None
+        before, after = sentence[: found[-1].start], sentence[found[-1].end :]
+        if len(found) == 1 and not before and len(after.split()) <= 1:
+            return _only(sentence)
+        ended = after.endswith((".", "。", "!"))
+        if _CONCLUDES.search(before) and (not after or (ended and len(after) < 40)):
+            return _only(sentence[len(before) :])
+        return _only(sentence) if ended and _THEREFORE.match(sentence) else None
 
     def split(self, answer: str) -> tuple[str, str]:
-        return min(self.parse(answer, ()), default=answer), ""
+        found = whole_quantity(answer) or whole_quantity(self.parse(Statement(plain(answer), "label"), ()) or "")
+        return (found.value, found.unit) if found else (answer, "")
+
+    def label(self, answer: str) -> str:
+        return self.split(answer)[0]
+
+
+def _written(quantity: Quantity) -> str:
+    return quantity.value and f"{quantity.value} {quantity.unit}".strip()
+
+
+def _only(text: str, may_go_on: bool = False) -> str | None:
+    """The number that `text` gives. If it `may_go_on`, later numbers are mere context unless joined to the first."""
+    found = list(quantities(text))
+    if not found:
+        return None
+    first, *rest = found
+    before = text[: first.start]
+    if DOUBT.search(before) or _BOUND.search(before) or _GOES_ON.match(text, first.end):
+        return UNCLEAR
+    others = [each for each in rest if each.value != first.value]
+    if others and (not may_go_on or _JOINS.fullmatch(text[first.end : others[0].start])):
+        return UNCLEAR
+    return _written(first)
+
+
+def _settle_separators(response: str) -> str:
+    """Rewrite 1.250 and 1,250 where the rest of the response shows that it writes decimals with a comma."""
+    tail = response[-TAIL:]
+    if " the " in tail or not _EITHER_WAY.search(tail) or re.search(r"\d\.\d\d?(?!\d)|\b0\.\d", tail):
+        return response
+    if _DECIMAL_COMMA.search(tail):
+        return _EITHER_WAY.sub(lambda number: number[0].replace(".", "").replace(",", "."), response)
+    if _COMMA_LANGUAGE.search(tail):  # with no decimal to go by, only a round number is taken for thousands
+        return _EITHER_WAY.sub(
+            lambda number: number[0].replace(".", "") if number[0][-1] == "0" else number[0], response
+        )
+    return response

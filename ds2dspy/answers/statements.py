@@ -28,14 +28,26 @@ _MARKER = re.compile(
     r"|(?P<hashes>####(?= ?[-$]?[\d.]\S*(?<!\.)(?: [a-z]+)?\.?$| ?\(?(?:[a-j]|yes|no|maybe)\)?$))"
     r"|(?:correct|best|right|final) (?:option|choice|letter|result)(?: is\b ?:?|:)|故选|应选"
 )
+_NOT_STATING = ("wrong ", "incorrect ", "</", "if the ", "whether the ", "check the ", "verify the ")
+_PLACEHOLDERS = ('X", where', 'N", where', 'yes", "Answer', 'no" or "Answer', 'maybe".')  # the instruction, quoted
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox) ?(?:\{|(?<= )(?P<bare>[^\s$]+))")
 _BRACE = re.compile(r"\\.|[{}]")
 _WRAPPER = re.compile(r"\\(?:text(?:bf|it|rm|normal|tt|sf)?|math(?:bf|rm|it|sf)|mbox|bm|boldsymbol) ?\{([^{}]*)\}")
-_DELIMITER = re.compile(r"\\[()\[\]]|\$\$|</?\w+>|<\|\w+\|>")
+_DELIMITER = re.compile(r"(?<!\\)\\[()\[\]]|\$\$|</?(?:answer|b|strong|em|p|s|br)>|<\|\w+\|>")
 _POWER = re.compile("[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _VULGAR = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
 _SIGNS = str.maketrans({"−": "-", "⁄": "/", "’": "'", "٫": ".", "٬": ",", "\u200b": None, "\ufeff": None})
-SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z\d])|(?<=[。।])(?=.)")
+_NEXT_QUESTION = re.compile(r"\n[#* ]{0,6}(?:Q|Question|Problem)\*{0,2}:")
+_WORKING = re.compile(r"\d+[.)] \w|step \d", re.I)
+# A full stop after a short word may be an abbreviation's: "St. Louis", "B. Paris", "Rs. 40".
+SENTENCE_END = re.compile(
+    r"(?:(?<=[^\W\d]{3}[.!?])|(?<=[\d)%$][.!?])|(?<= [a-z]{2}\.)(?<! vs\.)) (?![a-z])|(?<=[。।])(?=.)"
+)
+DOUBT = re.compile(
+    r"\b(?:not|no|none|neither|cannot|unable|unknown|unclear|undetermined|impossible|insufficient|sorry|if|unless"
+    r"|wrong|incorrect|n/a)\b|n't\b|\?",
+    re.I,
+)
 
 
 class Statement(NamedTuple):
@@ -73,8 +85,26 @@ def unwrap(text: str) -> str:
 
 
 def lines_of(response: str) -> list[str]:
-    """The last lines of a response, its reasoning aside."""
-    return [line for line in strip_reasoning(response)[-TAIL:].splitlines() if line.strip()]
+    """The last lines of a response, without its reasoning or a further question that it went on to invent."""
+    text = strip_reasoning(response)[-TAIL:]
+    if further := _NEXT_QUESTION.search(text):
+        before = _lines(text[: further.start()])
+        if not _NEXT_QUESTION.match("\n" + text) and any(statements(before[-2:])):
+            return before
+    return _lines(text)
+
+
+def _lines(text: str) -> list[str]:
+    return [line for line in text.splitlines() if line.strip()]
+
+
+def first_sentence(text: str) -> str:
+    return SENTENCE_END.split(text, maxsplit=1)[0]
+
+
+def last_sentence(lines: list[str]) -> str:
+    line = next((line for line in reversed(lines) if unwrap(line)), "")
+    return SENTENCE_END.split(plain(line[-LONGEST:]))[-1]
 
 
 def statements(lines: list[str]) -> Iterator[Statement]:
@@ -82,25 +112,28 @@ def statements(lines: list[str]) -> Iterator[Statement]:
     for number in reversed(range(len(lines))):
         line = plain(lines[number])
         after = lines[number + 1 : number + 12]
-        found = [*_boxes(line, after), *_marked(line, after, last=number == len(lines) - 1)]
+        found = [*_boxes(line, after), *_marked(line, after, opens=number == 0 and bool(after))]
         yield from (statement for _, statement in sorted(found, reverse=True))
 
 
-def _marked(line: str, after: list[str], last: bool) -> Iterator[tuple[int, Statement]]:
+def _marked(line: str, after: list[str], opens: bool) -> Iterator[tuple[int, Statement]]:
     lower = line.replace("İ", "I").lower()  # the one letter whose lower case is longer
-    if last and lower.startswith("a: "):
+    if not after and line.startswith("A: "):
         yield 0, Statement(line[3:LONGEST], "phrase")
     for marker in _MARKER.finditer(lower):
-        before = lower[max(0, marker.start() - 12) : marker.start()]
-        label = marker["label"] is not None or marker["hashes"]
+        before = lower[max(0, marker.start() - 16) : marker.start()]
         heading = not before.strip("#*_ ") or before.endswith("final ")
-        if (marker["label"] == "" and not heading) or before.endswith(("wrong ", "incorrect ", "</")):
+        if (marker["label"] == "" and not heading) or before.endswith(_NOT_STATING):
             continue
         text = line[marker.end() : marker.end() + LONGEST].strip("*_ ")
         if not unwrap(text):
-            text = next((each[:LONGEST] for each in map(plain, after) if unwrap(each)), "")
-        if text:
-            yield marker.start(), Statement(text, "label" if label or before.endswith("final ") else "phrase")
+            text = next((each for line in after if unwrap(each := plain(line[:LONGEST]))), "")
+            if _WORKING.match(text):
+                continue
+        # A response that opens with "Answer:" may be giving a heading to all its working.
+        label = (marker["label"] is not None and not opens) or marker["hashes"] or before.endswith("final ")
+        if text and not text.startswith(_PLACEHOLDERS):
+            yield marker.start(), Statement(text, "label" if label else "phrase")
 
 
 def _boxes(line: str, after: list[str]) -> Iterator[tuple[int, Statement]]:

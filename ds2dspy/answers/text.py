@@ -1,24 +1,89 @@
 """A short phrase, and prose."""
 
+import re
 from collections.abc import Sequence
 
-from ds2dspy.answers.base import Format, last_sentence
+from ds2dspy.answers.base import UNCLEAR, Format
+from ds2dspy.answers.quantity import whole_quantity
+from ds2dspy.answers.statements import (
+    DOUBT,
+    Statement,
+    first_sentence,
+    last_sentence,
+    lines_of,
+    plain,
+    statements,
+    unwrap,
+)
+
+_REFUSAL = re.compile(
+    r"^(?:n/a|unknown|unclear|undetermined|not (?:sure|known)|sorry)\W*$|^(?:sorry,|i (?:do not|don't|cannot|can't)|i'm|i am)\s"
+    r"|\b(?:cannot|can't|unable to|impossible to) (?:be )?(?:determine|answer|say|tell)|^(?:insufficient|not enough) info",
+    re.I,
+)
+_REASON = re.compile(r",? (?:because|since)\b|, (?:as|which|so)\b| [–—] | in [\w/ ]{1,20} format\b")
+_COPULA = re.compile(r" (?:is|was|are|were|be)(?: called| known as| (?:written|expressed)\b.{0,40}? as)?:? ")
+_CONCLUDES = re.compile(r"(?:the|so|thus|therefore|hence)\b", re.I)
+_FILLER = re.compile(r"^(?:(?:simply|therefore|thus|clearly|just|still|also)[,:]?(?: |$))+")
+_GLOSS = re.compile(r"(.+?) ?\(([^()]*)\)")
+_ARTICLE = re.compile(r"^(?:the|an|a(?! (?:major|minor)$)|el|la|los|las|le|les|der|die|das) (?=\w\w)|^l'")
+_PUNCTUATION = re.compile(r"(?<!\d)[.,:;!?]|[.,:;!?](?!\d)|['\"“”«»「」。、*]")
 
 
 class Text(Format):
     name = "text"
     instruction = 'Reason briefly, then end with the line "Answer: X", where X is a word or a short phrase.'
 
-    def parse(self, text: str, options: Sequence[str]) -> set[str]:
-        return {text.strip(" .")} - {""}
+    def parse(self, statement: Statement, options: Sequence[str]) -> str | None:
+        text = _FILLER.sub("", _REASON.split(first_sentence(unwrap(statement.text)), maxsplit=1)[0])
+        text = text.strip(' *_"“”«»「」').rstrip(".。!").strip('*_"“”«»「」')
+        if _REFUSAL.search(text) or text.startswith("either ") or not any(map(str.isalnum, text)):
+            return UNCLEAR
+        if statement.kind == "phrase" and re.match(r"(?:not|correct|right|wrong|based|as follows|that|in)\b", text):
+            return None
+        return text if len(text.split()) <= (8 if statement.kind == "phrase" else 20) else None
 
-    def infer(self, lines: list[str], options: Sequence[str]) -> set[str]:
-        return set()
+    def infer(self, lines: list[str], options: Sequence[str]) -> str | None:
+        sentence = last_sentence(lines)
+        *subject, complement = _COPULA.split(sentence)
+        if DOUBT.search(sentence) or len(complement.split()) > 5 or " or " in complement:
+            return None
+        if subject:
+            concludes = sentence.endswith(".") and (_CONCLUDES.match(sentence) or complement[:1].isdigit())
+        else:
+            concludes = len(lines) == 1 and sentence == plain(lines[0]) and len(sentence) <= 60
+        return self.parse(Statement(complement, "phrase"), options) if concludes else None
+
+    def split(self, answer: str) -> tuple[str, str]:
+        """A gloss in brackets is treated as a unit is: NPV (net present value) is NPV, iron(II) is not iron(III)."""
+        text = unwrap(plain(answer)).rstrip(".")
+        if number := whole_quantity(text):
+            return number.value, number.unit
+        glossed = _GLOSS.fullmatch(text) if text.endswith(")") and not re.match(r"\w{1,3}\(", text) else None
+        return (_folded(glossed[1]), _folded(glossed[2])) if glossed else (_folded(text), "")
 
 
 class Open(Text):
+    """Only a model can tell that two conclusions in other words agree, so here only identical ones do."""
+
     name = "open"
     instruction = "Answer in clear, concise prose, giving your reasons and your conclusion."
 
-    def infer(self, lines: list[str], options: Sequence[str]) -> set[str]:
-        return {last_sentence(lines)}
+    def read(self, response: str, options: Sequence[str] = ()) -> str | None:
+        lines = lines_of(response)
+        if not lines or (
+            len(lines) == 1 and len(lines[0]) < 200 and _REFUSAL.match(lines[0]) and DOUBT.search(lines[0])
+        ):
+            return None
+        marked = next((text for text, kind in statements(lines[-2:]) if kind == "label"), None)
+        return marked or last_sentence(lines) or None
+
+    def split(self, answer: str) -> tuple[str, str]:
+        return _folded(plain(answer)), ""
+
+
+def _folded(text: str) -> str:
+    """Without case, punctuation, a first article or leading zeros. Signs stay: C++ is not C."""
+    text = _PUNCTUATION.sub("", _ARTICLE.sub("", text.casefold()))
+    text = re.sub(r"(?<=[^\W\d])[-–](?=\w)", " ", text).replace(" & ", " and ")
+    return " ".join(re.sub(r"(?<![\w.,:])0+(?=\d[/-])|(?<=\d[/-])0(?=\d)", "", text).split())

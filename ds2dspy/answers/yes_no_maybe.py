@@ -3,16 +3,55 @@
 import re
 from collections.abc import Sequence
 
-from ds2dspy.answers.base import Format
-from ds2dspy.answers.statements import plain, unwrap
+from ds2dspy.answers.base import UNCLEAR, Format
+from ds2dspy.answers.choice import Choice
+from ds2dspy.answers.statements import LONGEST, Statement, last_sentence, plain, unwrap
+
+_SPELLINGS = {
+    "yes": "yes|sí|si|sì|oui|ja|sim|tak|ano|da|evet|ya|kyllä|igen|có|да|так|ναι|نعم|بله|כן|हाँ|हां|হ্যাঁ|ใช่"
+    "|是|是的|对|はい|예|네",
+    "no": "no|non|nein|não|nee|nej|nei|nie|ne|nu|ei|nem|hayır|tidak|không|нет|ні|όχι|لا|خیر|לא|नहीं|না|ไม่|ไม่ใช่"
+    "|否|不|不是|不对|いいえ|아니요|아니오",
+    "maybe": "maybe|perhaps|possibly|uncertain|inconclusive|quizás|quizá|tal vez|peut-être|vielleicht|talvez|forse"
+    "|misschien|kanske|może|možná|belki|mungkin|có thể|возможно|может быть|можливо|ίσως|ربما|شاید|אולי|शायद|হয়তো"
+    "|อาจจะ|可能|也许|或许|不确定|たぶん|多分|おそらく|아마도|아마",
+}
+_MEANINGS = {plain(word): meaning for meaning, words in _SPELLINGS.items() for word in words.split("|")}
+_WORD = "|".join(sorted(_MEANINGS, key=len, reverse=True))
+_LEAD = r"(?:\W|_|boxed|[a-c]\)|(?:most likely|likely|probably|clearly|therefore|thus|so|a (?:clear|qualified)|a)\b)*"
+# The word must stand by itself: "no evidence" and "no one knows" answer nothing.
+_ALONE = r"(?=$|[^\w\s-]| [-–—(]|-\s| (?:because|since|as|but|it|there|they|the|based|with|for|in|porque|car|weil)\b|です|입니다)"
+_ANSWER = re.compile(rf"{_LEAD}({_WORD}){_ALONE}")
+_HEDGE = re.compile(
+    rf"{_LEAD}(?:{_WORD})\W*(?:(?:or|and|o|ou|oder|или|或)\W+|[/,|] ?)({_WORD})(?:$|[^\w\s-]| or\b| depending)"
+)
 
 
 class YesNoMaybe(Format):
     name = "yes_no_maybe"
     instruction = 'Reason briefly, then end with the line "Answer: yes", "Answer: no" or "Answer: maybe".'
 
-    def parse(self, text: str, options: Sequence[str]) -> set[str]:
-        return set(re.findall(r"^\W*(yes|no|maybe)\b", unwrap(text).lower()))
+    def parse(self, statement: Statement, options: Sequence[str]) -> str | None:
+        # A benchmark may offer the three words under letters.
+        letter = Choice().parse(statement, options) if options else None
+        if letter is None:
+            return _leading(statement.text)
+        return letter and _leading(options[ord(letter) - ord("A")])
 
-    def infer(self, lines: list[str], options: Sequence[str]) -> set[str]:
-        return self.parse(plain(lines[-1]), options)
+    def infer(self, lines: list[str], options: Sequence[str]) -> str | None:
+        sentences = (plain(lines[0][:LONGEST]), last_sentence(lines))
+        found = {_leading(each) for each in sentences if not each.endswith("?")} - {None}
+        return found.pop() if len(found) == 1 else None
+
+    def split(self, answer: str) -> tuple[str, str]:
+        return _leading(plain(answer)) or answer, ""
+
+
+def _leading(text: str) -> str | None:
+    text = unwrap(text).lower()
+    if text in _MEANINGS:
+        return _MEANINGS[text]
+    if _HEDGE.match(text):
+        return UNCLEAR
+    match = _ANSWER.match(text)
+    return match and _MEANINGS[match[1]]
