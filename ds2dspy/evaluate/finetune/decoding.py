@@ -70,10 +70,14 @@ def _decode(model: Any, chat: Chat, batch: Sequence[Request]) -> Iterator[tuple[
     ids = torch.tensor([(chat.end,) * (width - len(r.ids)) + r.ids for r in batch], device=model.device)
     mask = torch.tensor([[0] * (width - len(r.ids)) + [1] * len(r.ids) for r in batch], device=model.device)
     running: list[tuple[Request, list[int]]] = [(request, []) for request in batch]
+    # An index, since the slice that a number asks for makes torch copy the output layer for every row.
+    last = torch.tensor([-1], device=model.device)
     cache = None
     while running:
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-        output = model(ids, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1)
+        output = model(
+            ids, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=last
+        )
         cache, ids = output.cache, output.logits[:, -1:].argmax(-1)
         mask = torch.nn.functional.pad(mask, (0, 1), value=1)
         staying = []

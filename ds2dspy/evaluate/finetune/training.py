@@ -15,7 +15,7 @@ from transformers import PrinterCallback, TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
 from ds2dspy.errors import UserError
-from ds2dspy.evaluate.finetune.chat import Chat
+from ds2dspy.evaluate.finetune.chat import IGNORED, Chat
 from ds2dspy.evaluate.finetune.loading import Student
 from ds2dspy.evaluate.finetune.settings import Plan
 from ds2dspy.evaluate.scorer import Example
@@ -33,7 +33,7 @@ def train(
     """A model that has learned the examples. The student's own model stays as it was."""
     rows = _rows(student.chat, examples, plan.max_length)
     with TemporaryDirectory() as scratch:
-        trainer = SFTTrainer(
+        trainer = _Trainer(
             _sharing_weights(student.model),
             args=_config(student.model, plan, max(len(row["input_ids"]) for row in rows), seed, scratch),
             train_dataset=Dataset.from_list(rows),
@@ -102,11 +102,28 @@ def _config(model: Any, plan: Plan, longest: int, seed: int, scratch: str) -> SF
 def _for_answering(model: Any, dtype: torch.dtype, plan: Plan) -> Any:
     """Merging is faster, but it copies the weights, and bfloat16 rounds much of a small update away."""
     if dtype == torch.float32 and not plan.save_memory:
-        return model.merge_and_unload(safe_merge=True)  # the default merges in place, into the shared weights
+        for weight in model.parameters():
+            weight.data = weight.data.clone()  # PEFT merges in place, even with safe_merge
+        return model.merge_and_unload()
     for weight in model.parameters():
         if weight.requires_grad:
             weight.data = weight.data.to(dtype)
     return model
+
+
+class _Trainer(SFTTrainer):
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        """TRL's loss saves memory, but on a CPU it scores the prompts too, twice. This is the same loss without that."""
+        if not self.args.use_cpu or self.args.activation_checkpointing:
+            return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
+        labels = inputs["labels"][:, 1:]
+        needed = (labels != IGNORED).any(0).nonzero().flatten()
+        # Padding is on the right, where no real token looks, so it needs no mask.
+        logits = model(inputs["input_ids"], logits_to_keep=needed, use_cache=False).logits
+        total = torch.nn.functional.cross_entropy(logits.flatten(0, 1), labels[:, needed].flatten(), reduction="sum")
+        return total / num_items_in_batch
 
 
 class _Reporter(TrainerCallback):

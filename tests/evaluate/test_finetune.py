@@ -1,0 +1,247 @@
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from pydantic import ValidationError
+
+pytest.importorskip("trl")
+
+import torch
+from peft import AutoPeftModelForCausalLM, PeftModel
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from trl import SFTTrainer
+
+from ds2dspy.errors import UserError
+from ds2dspy.evaluate.finetune import Finetune, Training, decoding, loading, training
+from ds2dspy.evaluate.scorer import Example
+from tests.evaluate.tiny import TEMPLATE, make_tiny_student
+
+COLOURS = {"sky": "blue", "grass?": "green", "blood": "red", "a banana": "yellow"}
+EXAMPLES = [Example(*pair) for pair in COLOURS.items()]
+PROMPTS = list(COLOURS)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """Threads that wait for each other are slow on a busy machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return make_tiny_student(tmp_path_factory.mktemp("tiny"))
+
+
+def scorer(student, **settings):
+    return Finetune(student, Training(**{"epochs": 3, "learning_rate": 5e-3, "max_new_tokens": 12} | settings))
+
+
+def generate(model, tokenizer, prompt):
+    turn = [{"role": "user", "content": prompt}]
+    inputs = tokenizer.apply_chat_template(turn, add_generation_prompt=True, return_tensors="pt").to(model.device)
+    ids = model.generate(**inputs, max_new_tokens=12, do_sample=False)[0, inputs["input_ids"].shape[1] :]
+    return tokenizer.decode(ids, skip_special_tokens=True).strip()
+
+
+def adapter(out):
+    return (out / "adapter" / "adapter_model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(("template", "precision"), [(None, "bfloat16"), (TEMPLATE, "float32")], ids=["base", "chat"])
+def test_it_learns_and_the_adapter_loads_with_plain_peft(tmp_path, template, precision):
+    student = make_tiny_student(tmp_path / "student", template)
+    replies = scorer(student, epochs=60, precision=precision).answer(EXAMPLES, [*PROMPTS, "sky"], out=tmp_path)
+    assert replies == [*COLOURS.values(), "blue"]
+    model = AutoPeftModelForCausalLM.from_pretrained(tmp_path / "adapter")
+    assert generate(model, AutoTokenizer.from_pretrained(tmp_path / "adapter"), "a banana") == "yellow"
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float32"])
+def test_trials_share_one_base_model_and_leave_it_untouched(tiny, tmp_path, precision):
+    student = loading.load(tiny, "auto", precision)
+
+    def state():
+        weights = {name: weight.float().cpu().numpy().tobytes() for name, weight in student.model.state_dict().items()}
+        return weights, repr(student.model), student.model.config.to_dict(), student.model.training
+
+    before = state()
+    for name, seed in ("first", 0), ("other", 2**40 + 1), ("again", 0):
+        scorer(tiny, precision=precision).answer(EXAMPLES, PROMPTS, seed=seed, out=tmp_path / name)
+    assert loading.load(tiny, "auto", precision) is student
+    assert state() == before
+    assert adapter(tmp_path / "first") == adapter(tmp_path / "again") != adapter(tmp_path / "other")
+
+
+def test_the_untrained_student_answers_each_prompt_once(tiny):
+    passes = []
+    first = scorer(tiny).answer([], PROMPTS)
+    with loading.load(tiny, "auto", "auto").model.register_forward_hook(lambda *_: passes.append(1)):
+        assert pickle.loads(pickle.dumps(scorer(tiny))).answer([], PROMPTS[::-1]) == first[::-1]
+        assert not passes
+        assert scorer(tiny, max_new_tokens=2).answer([], PROMPTS) != first
+        assert len(passes) == 2
+
+
+def test_batched_replies_equal_those_of_generate(tiny, monkeypatch):
+    monkeypatch.setattr(decoding, "_BATCH_ROWS", 5)
+    prompts = [*PROMPTS, "", "what colour is a ripe tomato?", "雪", "sky and grass"]
+    student = loading.load(tiny, "auto", "float32")
+    plan = scorer(tiny, epochs=20).settings.plan(1, student.context)
+    model = training.train(student, EXAMPLES, plan, 0, None, lambda *_: None)
+    asked = decoding.requests(student.chat, prompts, plan)
+    replies = decoding.greedy(model, student.chat, asked, lambda *_: None)
+    assert [replies[r] for r in asked] == [generate(model, student.chat.tokenizer, prompt) for prompt in prompts]
+    assert len(set(map(len, replies.values()))) > 2  # so replies did leave their batches at different times
+
+
+def test_our_loss_is_trls_however_a_batch_is_split(tiny, monkeypatch):
+    student = loading.load(tiny, "cpu", "float32")
+    plan = scorer(tiny).settings.plan(1, student.context)
+
+    def logits(plan):
+        return training.train(student, EXAMPLES, plan, 0, None, lambda *_: None)(torch.arange(40)[None]).logits
+
+    ours, large = logits(plan), logits(plan._replace(save_memory=True))
+    monkeypatch.setattr(training, "_TOKENS_A_PASS", 40)
+    split = logits(plan)
+    monkeypatch.setattr(training._Trainer, "compute_loss", SFTTrainer.compute_loss)
+    for other in large, split, logits(plan):
+        torch.testing.assert_close(other, ours, atol=0.02, rtol=0)
+
+
+def test_each_row_keeps_its_end_token_when_that_is_also_the_padding(tiny, monkeypatch):
+    batches, compute_loss = [], training._Trainer.compute_loss
+
+    def spy(self, model, inputs, **options):
+        batches.append(inputs)
+        return compute_loss(self, model, inputs, **options)
+
+    monkeypatch.setattr(training._Trainer, "compute_loss", spy)
+    scorer(tiny, epochs=1).answer([EXAMPLES[0], EXAMPLES[3]], [])
+    tokenizer, (batch,) = AutoTokenizer.from_pretrained(tiny), batches
+    assert tokenizer.decode(batch["input_ids"][1]).startswith("User: sky\n\nAssistant: blue<|end|><|end|>")
+    assert [tokenizer.decode(row[row >= 0]) for row in batch["labels"]] == [" yellow<|end|>", " blue<|end|>"]
+
+
+def test_nothing_is_cut_in_silence(tiny, tmp_path, caplog):
+    short = scorer(tiny, max_length=40)
+    short.answer([*EXAMPLES, Example("long", "x" * 40)], [], out=tmp_path / "with")
+    short.answer(EXAMPLES, [], out=tmp_path / "without")
+    assert "Left out 1 of 5 rows" in caplog.text
+    assert adapter(tmp_path / "with") == adapter(tmp_path / "without")
+    short.answer([], ["y" * 20])
+    assert "1 of the student's 1 replies had not ended" in caplog.text
+    with pytest.raises(UserError, match="Every row is longer than 40 tokens"):
+        short.answer([Example("long", "x" * 40)], PROMPTS)
+    with pytest.raises(UserError, match=r"takes 5018 tokens.*4096"):
+        scorer(tiny).answer(EXAMPLES, ["y" * 5000], out=tmp_path / "refused")
+    assert not (tmp_path / "refused").exists()
+
+
+def test_a_diverged_student_is_not_scored(tiny):
+    with pytest.raises(UserError, match="diverged"):
+        scorer(tiny, learning_rate=1e30).answer(EXAMPLES, PROMPTS)
+
+
+def test_it_reports_progress_and_leaves_no_other_trace(tiny, tmp_path, monkeypatch, capfd, recwarn):
+    sent, steps = [], []
+    monkeypatch.delenv("CI", raising=False)  # TRL sends nothing from CI anyway
+    monkeypatch.setattr("huggingface_hub.utils._telemetry._start_telemetry_thread", lambda: sent.append(1))
+    monkeypatch.chdir(tmp_path)
+    loading.load.cache_clear()
+    scorer(tiny).answer(EXAMPLES, PROMPTS, progress=lambda *step: steps.append(step))
+    assert {("Training", 0, 3), ("Training", 3, 3), ("Answering", 1, 4), ("Answering", 4, 4)} <= set(steps)
+    assert (sent, list(tmp_path.iterdir()), capfd.readouterr().out, recwarn.list) == ([], [], "", [])
+
+
+def test_the_scorer_is_light_until_it_is_used():
+    code = "import sys, ds2dspy.evaluate.finetune as f; f.Finetune('a/b').describe(); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_its_identity_is_small_and_holds_in_another_folder(tiny, monkeypatch):
+    monkeypatch.chdir(Path(tiny).parent)
+    used = scorer(f"local:{Path(tiny).name}")
+    used.check()
+    used.answer([], PROMPTS)
+    assert len(pickle.dumps(used)) < 1000
+    assert json.loads(json.dumps(used.describe())) == scorer(tiny).describe() != scorer(tiny, rank=4).describe()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("model.safetensors", None, "weights"),
+        ("config.json", None, "cannot be loaded"),
+        ("config.json", "{", "JSON"),
+        ("config.json", '{"model_type": "vit"}', "not a causal"),
+        ("config.json", '{"model_type": "llama", "quantization_config": {"quant_method": "awq"}}', "quantised"),
+        ("tokenizer.json", None, "tokenizer"),
+    ],
+)
+def test_check_names_what_is_wrong_with_a_folder(tiny, tmp_path, name, content, cause):
+    broken = shutil.copytree(tiny, tmp_path / "student")
+    (broken / name).unlink()
+    if content:
+        (broken / name).write_text(content)
+    with pytest.raises(UserError, match=cause):
+        Finetune(str(broken)).check()
+
+
+@pytest.mark.parametrize(
+    ("student", "cause"), [("local:model.gguf", "GGUF"), ("org/Model-GGUF", "GGUF"), ("/no/such/folder", "be loaded")]
+)
+def test_check_refuses_a_name_that_cannot_be_trained(student, cause):
+    with pytest.raises(UserError, match=cause):
+        Finetune(student).check()
+
+
+def test_check_refuses_a_device_that_is_absent(tiny, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(UserError, match="no cuda device"):
+        scorer(tiny, device="cuda").check()
+
+
+@pytest.mark.parametrize("bad", [{"epoch": 1}, {"epochs": 0}, {"learning_rate": float("inf")}, {"device": "gpu"}])
+def test_bad_settings_are_refused(bad):
+    with pytest.raises(ValidationError):
+        Training(**bad)
+
+
+def test_open_settings_follow_the_students_size():
+    small, large = (Training(epochs=5).plan(parameters, 8192) for parameters in (135e6, 7e9))
+    assert small.epochs == large.epochs == 5
+    assert small.learning_rate > large.learning_rate
+    assert (small.save_memory, large.save_memory) == (False, True)
+
+
+def test_smollm2_learns_and_stops_at_its_end_token(tmp_path):
+    name = "HuggingFaceTB/SmolLM2-135M"
+    pairs = [(a, b) for a in range(2, 8) for b in range(3, 7)]
+    rows = [Example(f"Add {a} and {b}.", f"{a} + {b} = {a + b}\nAnswer: {a + b}") for a, b in pairs]
+    held_out, seen = rows[::6], [row for index, row in enumerate(rows) if index % 6]
+    settings = Training(batch_size=2, learning_rate=1e-3, max_new_tokens=24)
+    replies = Finetune(name, settings).answer(seen, [row.prompt for row in held_out], out=tmp_path)
+    assert all(reply.count("\n") == 1 and "\nAnswer: " in reply for reply in replies), replies
+
+    chat = loading.load(name, "auto", "auto").chat
+    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(name, dtype="float32"), tmp_path / "adapter")
+
+    @torch.no_grad()
+    def measure():
+        outputs = [model(**{key: torch.tensor([ids]) for key, ids in chat.row(row).items()}) for row in held_out]
+        return sum(o.loss for o in outputs), [o.logits[0, -2].argmax() == chat.tokenizer.eos_token_id for o in outputs]
+
+    loss, ends = measure()
+    with model.disable_adapter():
+        untrained_loss, untrained_ends = measure()
+    assert loss < untrained_loss / 2
+    assert all(ends)
+    assert not all(untrained_ends)
