@@ -16,6 +16,11 @@ _LINKS = (
 )
 _LETTER = re.compile(r"(?<![A-Za-z])[A-Z](?![A-Za-z])")
 _LINK = re.compile(rf"(?<![a-zа-я])(?:{_LINKS})(?![a-zа-я])|[\s,.;&()、，]")
+_CITATION = re.compile(
+    r"(?:^|\b(?:both|either|neither|only|of|as|options|choices|answers) )"
+    r"\(?[a-j]\b\)?(?:(?:,|,? (?:and|or|nor|&)) \(?[a-j]\b\)?)+|\b(?:option|choice|answer) \(?(?-i:[A-J])\b",
+    re.I | re.A,
+)
 _ABOVE = re.compile(
     r"\b(all|none|any|both|neither|either)(?: of)? (?:the )?above(?: (?:options|choices|answers))?", re.I
 )
@@ -37,17 +42,19 @@ class Arrangement:
 
 def arrange(options: Sequence[str], seed: int, sample: int) -> Arrangement:
     """The order for one sample. In each run of len(options) samples, every option stands once under every letter."""
-    order = list(range(len(options)))
+    everyone = range(len(options))
     # "All of the above" can move once reworded, if it stood for all the others. Otherwise its place is its meaning.
-    anchored = [index for index in order if _POSITIONAL.search(options[index])]
-    reword = anchored == order[-1:] and bool(options) and bool(_ABOVE.search(options[-1]))
-    free = order[: anchored[0]] if anchored and not reword else order
-    order = _rotation(free, seed, sample) + order[len(free) :]
+    anchored = [index for index in everyone if _POSITIONAL.search(options[index])]
+    reword = anchored == [len(options) - 1] and _ABOVE.search(options[-1])
+    fixed = set(everyone[anchored[0] :]) if anchored and not reword else set()
+    by_letter = not _letters_are_names(options)
+    if by_letter:
+        fixed |= _perhaps_cited(options)
+    moved = iter(_rotation([index for index in everyone if index not in fixed], seed, sample))
+    order = [index if index in fixed else next(moved) for index in everyone]
 
-    letters = {ascii_uppercase[old]: new for old, new in zip(order, ascii_uppercase, strict=False)}
-    shown = list(options)
-    if not _letters_are_names(options):
-        shown = [_reletter(option, letters) if _refers(option, options) else option for option in options]
+    letters = dict(zip(order, ascii_uppercase, strict=False))
+    shown = [_reletter(option, letters) if by_letter and _refers(option, options) else option for option in options]
     if reword and order[-1] != anchored[0]:
         shown[-1] = _ABOVE.sub(r"\1 of the other options", shown[-1])
     return Arrangement([shown[index] for index in order], order)
@@ -72,7 +79,7 @@ def _named(option: str) -> set[str]:
 
 def _refers(option: str, options: Sequence[str]) -> bool:
     named = _named(option)
-    return bool(named) and named <= set(ascii_uppercase[: len(options)])
+    return bool(named) and len(option.strip(" .")) > 1 and named <= set(ascii_uppercase[: len(options)])
 
 
 def _letters_are_names(options: Sequence[str]) -> bool:
@@ -80,14 +87,26 @@ def _letters_are_names(options: Sequence[str]) -> bool:
     for index, option in enumerate(options):
         if _refers(option, options):
             targets = [ord(letter) - ord("A") for letter in _named(option)]
-            if index in targets or any(_named(options[target]) for target in targets):
+            labels = {letter for other in options if not _named(other) for letter in re.findall(r"\w ([A-Z])\b", other)}
+            if index in targets or any(_named(options[target]) for target in targets) or _named(option) <= labels:
                 return True
     return False
 
 
-def _reletter(option: str, letters: dict[str, str]) -> str:
+def _perhaps_cited(options: Sequence[str]) -> set[int]:
+    """The options that "Both A and B are needed" may or may not mean. Left in place, either reading holds."""
+    cited: set[int] = set()
+    for index, option in enumerate(options):
+        if not _refers(option, options) and (found := _CITATION.search(option)):
+            targets = {ord(letter) - ord("A") for letter in _LETTER.findall(found[0].upper())}
+            if index not in targets and max(targets) < len(options):
+                cited |= targets
+    return cited
+
+
+def _reletter(option: str, letters: dict[int, str]) -> str:
     def replace(run: re.Match[str]) -> str:
-        new = iter(sorted(letters[letter] for letter in _LETTER.findall(run[0])))
+        new = iter(sorted(letters[ord(letter) - ord("A")] for letter in _LETTER.findall(run[0])))
         return _LETTER.sub(lambda _: next(new), run[0])
 
     # Letters are put back in order, but never across a "but not".

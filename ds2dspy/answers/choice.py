@@ -15,16 +15,17 @@ _FILLER = re.compile(
 )
 _LETTER = re.compile(
     r"[(\[{<【] ?(?P<closed>[A-Za-z]) ?[)\]}>】]|(?P<marked>[A-Za-z])(?:\)|[$*_\"'”»」}.。!]*$)"
-    r"|(?P<open>[A-Z])(?=[.,:;/&(}$*\"]| [-–—(&/]|[\u0900-\u0dff\u3000-\ud7ff])(?!\.\w)"
+    r"|(?P<open>[A-Z])(?=[.,:;/&(}$*\"]| [-–—(&/]|- |[\u0900-\u0dff\u3000-\ud7ff])(?!\.\w)"
     r"|(?P<spaced>[A-Z]) "
 )
-_JOIN = r"(?:\b(?:or|and|and/or|ou|et|oder|und|o|y|e|или|и)\b|[,/&、或和])"
+_JOIN = r"(?:\b(?:or|and|ou|et|oder|und|o|y|e|или|и)\b|[,/&、或和])"
 _HEDGE = r"(?:(?:possibly|maybe|perhaps|also) )?(?:option )?"
 _NEXT_LETTER = re.compile(
     rf"(?: ?{_JOIN})+ ?{_HEDGE}[(\[]?([A-Z])(?:[)\]]|(?= ?(?:$|[.,;:/}}(]|or\b|and\b|are\b)))(?! is)"
 )
 _LATER_LETTER = re.compile(rf"(?:\b(?:or|and)|,) {_HEDGE}\(?([A-Z])(?:\)|\. )(?! ?(?:is|are|do|does)\b)")
 _AFTER_LETTER = re.compile(r"(?:because|since|as|is|which|or|and|with|given|based|porque|car|weil|ou|oder|[oye])\b")
+_GLOSS = re.compile(r"[A-Z\d$]")
 _CITED = re.compile(rf"(?:(?i:{_OPTION}|answer) \(?|(?<![\w)])\()([A-Z])(?![\w'])(?:\)|(?= [a-z(]|[.,:]|$))")
 _ENDORSED = re.compile(
     r"\b(?:correct|best|right|answer|closest|choose|select|pick|matches|corresponds?|most \w+)\b"
@@ -43,8 +44,9 @@ class Choice(Format):
 
     def parse(self, statement: Statement, options: Sequence[str]) -> str | None:
         text = unwrap(statement.text)
-        if len(text.strip("().")) == 1:
-            return _offered(text.strip("().").translate(_LOOKALIKES), options) or _quoted(text, options) or _no(text)
+        if len(letter := text.strip("().").translate(_LOOKALIKES)) == 1:
+            named = _offered(letter, options) or _quoted(text, options)
+            return named or (UNCLEAR if letter.isupper() else None)
         # An option's own words come first: "E. coli" and "B cells" name no letter.
         answer = _quoted(text, options) if len(text) > 3 else None
         start = _FILLER.match(text)
@@ -77,10 +79,6 @@ class Choice(Format):
 
     def split(self, answer: str) -> tuple[str, str]:
         return plain(answer).strip("(). ").upper(), ""
-
-
-def _no(text: str) -> str | None:
-    return UNCLEAR if text.strip("().").isupper() else None
 
 
 def _offered(letter: str, options: Sequence[str]) -> str:
@@ -116,8 +114,8 @@ def _leading(text: str, options: Sequence[str]) -> str | None:
     own = _words(options[ord(letter) - ord("A")]) if letter and options else ""
     if own and _words(gloss).startswith(own):
         rest = gloss[len(own) :]
-    elif match["spaced"] and not _AFTER_LETTER.match(rest) and (match["spaced"] in "AI" or rest[:1].islower()):
-        return None  # "A higher rate", "I think", "T cells"
+    elif match["spaced"] and not _AFTER_LETTER.match(rest) and (match["spaced"] in "AI" or not _GLOSS.match(rest)):
+        return None  # "A higher rate", "I think", "T cells", "E = mc^2"
     elif _quoted(gloss, options) not in (None, letter):
         return UNCLEAR  # the letter of one option with the words of another
     second = _NEXT_LETTER.match(rest) or _LATER_LETTER.search(

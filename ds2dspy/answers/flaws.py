@@ -1,14 +1,14 @@
 """Responses that no one should train on, whatever their answer."""
 
 import re
-import zlib
 from collections import Counter
 
 from ds2dspy.answers.formats import FORMATS
 
 _BREAK = re.compile(r"[.!?]\s|[\n。！？।]")
 _SENTENCE = 20  # characters; shorter ones repeat in any honest table or sum
-_WINDOW = 1000  # bytes
+_PROBE = 16
+_LONGEST_PERIOD = 300
 
 
 def flaw(response: str, prompt: str) -> str | None:
@@ -29,17 +29,16 @@ def _repeats_sentences(sentences: list[str], length: int) -> bool:
     return repeated > 0.4 * length
 
 
-def _repeats_characters(response: str) -> bool:
-    """Loops within a sentence, or of short ones: a stretch that compresses as no prose or working does."""
-    data = response.encode(errors="replace")
-    starts = [*range(0, len(data) - _WINDOW, _WINDOW // 2), max(0, len(data) - _WINDOW)]
-    windows = (data[start : start + _WINDOW] for start in starts)
-    return any(_squeezed(window) < 0.05 * len(window) + 15 for window in windows if len(window) >= 120)
-
-
-def _squeezed(data: bytes) -> int:
-    squeezer = zlib.compressobj(wbits=-10, memLevel=3)  # small tables: setting up the default ones costs most
-    return len(squeezer.compress(data) + squeezer.flush())
+def _repeats_characters(text: str) -> bool:
+    """Whether a stretch is one piece five times or more in a row."""
+    for start in range(0, len(text) - 80, _PROBE):
+        again = text.find(text[start : start + _PROBE], start + 1, start + _LONGEST_PERIOD + _PROBE)
+        if again > 0:
+            # A table's rule or a matrix of zeros repeats honestly, for a while.
+            length = max(4 * (again - start), 80 if any(map(str.isalpha, text[start:again])) else 250)
+            if text[start : start + length] == text[again : again + length]:
+                return True
+    return False
 
 
 def _echoes(response: str, sentences: list[str], prompt: str) -> bool:
@@ -51,4 +50,4 @@ def _echoes(response: str, sentences: list[str], prompt: str) -> bool:
     asked = set(_sentences(prompt))
     copied = sum(map(len, asked.intersection(sentences)))
     own = sum(len(sentence) for sentence in sentences if sentence not in asked and not sentence.startswith("answer"))
-    return copied > 0.8 * sum(map(len, asked)) and own < 10
+    return copied > 0.8 * sum(map(len, asked)) and own < 6

@@ -21,6 +21,7 @@ _UNIT = re.compile(
 _INLINE = re.compile(r"\$\$?([^$]+)\$|\\\((.+?)\\\)|\\\[(.+?)\\\]")
 _PROSE = re.compile(r"(?<![\\A-Za-z])(?!sqrt|sinh|cosh|tanh|arc|[pb]?matrix|array|cases)[A-Za-z]{4,}|[^\x00-\u03ff]")
 _BY_SPELLING = re.compile(r"\d:\d\d(?!\d)|^[A-Za-z]$|^[A-Z]+$")
+_VARIABLE = re.compile(r"\\[A-Za-z]+|([A-Za-z])")
 
 
 class Math(Format):
@@ -58,6 +59,9 @@ class Math(Format):
             return True
         # To algebra, words are products ("listen" equals "silent") and times of day are ratios.
         if any(_PROSE.search(each) or _BY_SPELLING.search(each) for each in (a, b)):
+            return False
+        letters = set(_VARIABLE.findall(f"{a} {b}"))
+        if len({letter.lower() for letter in letters}) < len(letters):  # it also takes R for r
             return False
         return not (whole_quantity(a) and whole_quantity(b)) and equal(a, b)
 

@@ -9,13 +9,14 @@ from ds2dspy.answers.statements import DOUBT, TAIL, Statement, first_sentence, l
 
 _NAMES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _WORDS = {word: value for value, word in enumerate(f"{_NAMES} seventeen eighteen nineteen twenty".split())}
-_ABOUT = r"(?:[\s(\[\"'*_~≈:$]|(?:about|approximately|approx\.|around|roughly|exactly|simply|just|therefore|thus|still)\b,?|约|約)*"
+_ROUGHLY = r"about|approximately|approx\.|around|roughly|exactly|simply|just|therefore|thus|still"
+_ABOUT = rf"(?:[\s(\[\"'*_~≈:$约約]|(?:{_ROUGHLY})(?!\w),?)*+"
 _LEADS = re.compile(_ABOUT, re.I)
 _CONCLUDES = re.compile(
     rf"(?:\b(?:is|are|was|were|be|equals|es|son|est|sont|ist|sind|é|è)|[=≈:是为為は]){_ABOUT}$", re.I
 )
 _THEREFORE = re.compile(r"(?:so|thus|therefore|hence|in total|altogether|finally)\b|所以|因此", re.I)
-_BOUND = re.compile(r"(?:\b(?:than|least|most|between|over|under|either)|[<>≤≥±√^*/×+]|\\[a-z]+\{?) ?$")
+_BOUND = re.compile(r"(?:\b(?:than|least|most|between|over|under|either)|[<>≤≥±√^*/×+]) ?$|\\[a-z]")
 _GOES_ON = re.compile(r" ?(?:[-+*/×÷^=] ?(?:$|[\d($])|[±√π\\]|pi\b|or (?:more|less|fewer)\b)|[a-z]\b|:\d|[.,]\d|!\S")
 _JOINS = re.compile(
     r"(?:[\s,;&~–-]|\b(?:and|to|y|et|und)\b)*|.*(?:\b(?:or|o|ou|oder|или)\b|或)\D{0,15}|(?: \w+)?,? and "

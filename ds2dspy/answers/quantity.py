@@ -16,7 +16,8 @@ _UNIT_SPELLINGS = (
     "ms|millisecond; seconds|s|sec|second|秒; minutes|min|minute|minuto|minuten|分钟; "
     "hours|h|hr|hour|hora|heure|stunden|小时; days|day|día|jour|tage|天; weeks|week; months|month; years|yr|year;"
     "nm|nanometer; μm|micrometer; mm|millimeter|millimetre; cm|centimeter|centimetre|厘米; m|meter|metre|metro|米;"
-    "km|kilometer|kilometre|千米|公里; inches|inch; feet|ft|foot; yards|yd|yard; miles|mi|mile; mph; km/h|kph|kmh;"
+    "km|kilometer|kilometre|千米|公里; inches|inch;"
+    "feet|ft|foot; yards|yd|yard; miles|mi|mile; mph; km/h|kph|kmh;"
     "μg|mcg|microgram; mg|milligram; g|gram|克; kg|kilogram|千克|公斤; tons|ton|tonne; ounces|oz|ounce; pounds|lb|pound;"
     "mL|ml|milliliter|millilitre; L|l|liter|litre; gallons|gal|gallon; quarts|quart; pints|pint; cups|cup;"
     "mol|mole; mmol; J|joule; kJ|kilojoule; MJ; cal|calorie; kcal; eV; keV; MeV; W|watt; mW; kW|kilowatt; MW; kWh;"
@@ -28,17 +29,18 @@ _UNITS = {
     for spellings in (each.strip().split("|") for each in _UNIT_SPELLINGS.split(";"))
     for spelling in spellings
 }
-_SCALES = {"hundred": 2, "thousand": 3, "k": 3, "lakh": 5, "million": 6, "millones": 6, "millionen": 6, "crore": 7}
+_SCALES = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "millones": 6, "millionen": 6, "crore": 7}
 _SCALES |= {"billion": 9, "bn": 9, "trillion": 12, "万": 4, "萬": 4, "亿": 8, "億": 8}
 _NUMERAL = (
     r"\d{1,3}(?:(?:[ ']\d{3})+(?:[.,]\d+)?|(?:\.\d{3})+,\d+|(?:\.\d{3}){2,}|(?:,\d\d)*(?:,\d{3})+(?:\.\d+)?)(?!\d)"
     r"|\d+(?:[.,]\d+)?|\.\d+"
 )
 _QUANTITY = re.compile(
-    r"(?<![A-Za-z\d.^_])(?P<sign>(?<![\d)])[-–+] ?|(?i:negative|minus) )?(?:(?P<currency>[$€£¥₹]|USD|EUR) ?)?(?P<inner>-)?"
+    r"(?<![A-Za-z\d.^_])(?P<sign>(?<![\d)])[-–+] ?|(?i:negative|minus) )?"
+    r"(?:(?P<currency>[$€£¥₹]|USD|EUR) ?)?(?P<inner>-)?"
     rf"(?:(?P<whole>\d+) (?:and )?(?=\d+/\d))?(?P<top>{_NUMERAL})(?: ?/ ?(?P<bottom>-?(?:{_NUMERAL})))?"
     r"(?:(?:[eE]| ?[×x*·] ?10\^)\(?(?P<exponent>[-+]?\d+)\)?|\^\(?(?P<power>-?\d+)\)?)?"
-    rf"(?: ?(?P<scale>(?ai:(?<=\d)(?-i:k)|{'|'.join(word for word in _SCALES if word != 'k')}))s?(?![A-Za-z/])|(?<=\d)(?P<short>[KMB])\b|st\b|nd\b|rd\b|th\b)?"
+    rf"(?: ?(?P<scale>(?ai:{'|'.join(_SCALES)}))s?(?![A-Za-z/])|(?P<short>[kKMB])\b|(?:st|nd|rd|th)\b)?"
 )
 _NAME = r"° ?[CF]\b|(?i:degrees [cf]\w+|per cent|basis points?)|[%$€£¥₹¢°]|[^\W\d_]+"
 _UNIT = re.compile(
@@ -121,8 +123,8 @@ def _value(match: re.Match[str]) -> Fraction:
         value = value / _numeral(match["bottom"]) + int(match["whole"] or 0)
     if match["scale"]:
         exponent += _SCALES[match["scale"].casefold()]
-    if match["short"] and match["currency"]:
-        exponent += {"K": 3, "M": 6, "B": 9}[match["short"]]
+    if match["short"] == "k" or (match["short"] and match["currency"]):
+        exponent += {"k": 3, "K": 3, "M": 6, "B": 9}[match["short"]]
     if exponent or power != 1:
         value = value**power * Fraction(10) ** exponent
     return -value if match["inner"] or (match["sign"] or "+").strip() != "+" else value

@@ -21,12 +21,12 @@ _FINAL = "final|finale|correcta|correcte|correta|corretta|akhir|النهائية
 _IS = "is|es|est|ist|lautet|é|è|är|er|to|adalah|là|هي|هو"
 # Searched in lower case, which is several times as fast as re.I.
 _MARKER = re.compile(
-    rf"(?:{_ANSWER})(?: (?:{_FINAL}))?(?:(?P<label> ?(?:\([^()]{{1,30}}\) ?)?[:=]|>| [-–—] | ?$)"
+    rf"(?:{_ANSWER})(?: (?:{_FINAL}))?(?:(?P<label>[\"*]? ?(?:\([^()]{{1,30}}\) ?)?[:=]|>| [-–—] | ?$)"
     rf"|(?: (?:to|for) [^.:]{{1,60}}?| choice| option| here| then)?"
     rf" (?:{_IS}|(?:would|should|must|will) be|seems to be|appears to be)\b ?:?"
     r"|(?:应该|应|就)?[是为為选は은는]:?)"
     r"|(?P<hashes>####(?= ?[-$]?[\d.]\S*(?<!\.)(?: [a-z]+)?\.?$| ?\(?(?:[a-j]|yes|no|maybe)\)?$))"
-    r"|(?:correct|best|right|final) (?:option|choice|letter|result)(?: is\b ?:?|:)|故选|应选"
+    r"|(?:correct|best|right|final|closest) (?:option|choice|letter|result)(?: is\b ?:?|:)|故选|应选"
 )
 _NOT_STATING = ("wrong ", "incorrect ", "</", "if the ", "whether the ", "check the ", "verify the ")
 _PLACEHOLDERS = ('X", where', 'N", where', 'yes", "Answer', 'no" or "Answer', 'maybe".')  # the instruction, quoted
@@ -38,6 +38,8 @@ _POWER = re.compile("[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _VULGAR = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
 _SIGNS = str.maketrans({"−": "-", "⁄": "/", "’": "'", "٫": ".", "٬": ",", "\u200b": None, "\ufeff": None})
 _NEXT_QUESTION = re.compile(r"\n[#* ]{0,6}(?:Q|Question|Problem)\*{0,2}:")
+_SUM = re.compile(r"\d ?[-+*/×] ?\$?[\d.,]{1,20} ?=")
+_BETWEEN_BOXES = re.compile(r"(?:[\s$,]|\\[()]|\\q?quad|\\text\{ ?(?:and|or) ?\}|and|or)+(?:\w ?= ?)?")
 _WORKING = re.compile(r"\d+[.)] \w|step \d", re.I)
 # A full stop after a short word may be an abbreviation's: "St. Louis", "B. Paris", "Rs. 40".
 SENTENCE_END = re.compile(
@@ -112,7 +114,10 @@ def statements(lines: list[str]) -> Iterator[Statement]:
     for number in reversed(range(len(lines))):
         line = plain(lines[number])
         after = lines[number + 1 : number + 12]
-        found = [*_boxes(line, after), *_marked(line, after, opens=number == 0 and bool(after))]
+        found = [
+            *_boxes(line, after),
+            *_marked(line, after, opens=number == 0 and bool(after) and line[:6].lower() == "answer"),
+        ]
         yield from (statement for _, statement in sorted(found, reverse=True))
 
 
@@ -130,17 +135,29 @@ def _marked(line: str, after: list[str], opens: bool) -> Iterator[tuple[int, Sta
             text = next((each for line in after if unwrap(each := plain(line[:LONGEST]))), "")
             if _WORKING.match(text):
                 continue
-        # A response that opens with "Answer:" may be giving a heading to all its working.
-        label = (marker["label"] is not None and not opens) or marker["hashes"] or before.endswith("final ")
-        if text and not text.startswith(_PLACEHOLDERS):
+        # A response that opens with "Answer:" and prose or a sum is giving a heading to its working.
+        label = (
+            (marker["label"] is not None and not (opens and len(text) > 40))
+            or marker["hashes"]
+            or before.endswith("final ")
+        )
+        if text and not text.startswith(_PLACEHOLDERS) and not (opens and _SUM.search(text)):
             yield marker.start(), Statement(text, "label" if label else "phrase")
 
 
 def _boxes(line: str, after: list[str]) -> Iterator[tuple[int, Statement]]:
-    for box in _BOX.finditer(line):
-        text = box["bare"] or _braced(" ".join([line[box.end() : box.end() + LONGEST], *after])[:LONGEST])
-        if text != "":  # an empty box is the instruction quoted
-            yield box.start(), Statement((text or "").strip(), "box")
+    """Boxes joined by a comma, "and" or "or" are one list."""
+    listed: list[str] = []
+    end = 0
+    for box in list(_BOX.finditer(line))[-20:]:
+        inside = box["bare"] or _braced(" ".join([line[box.end() : box.end() + LONGEST], *after])[:LONGEST])
+        if inside is None:  # cut off
+            yield box.start(), Statement("", "box")
+        elif text := inside.strip():  # an empty box is the instruction quoted
+            between = line[end : box.start()]
+            joined = _BETWEEN_BOXES.fullmatch(between) and re.search(",|and|or", between)
+            listed, end = [*listed, text] if joined else [text], box.end() + len(inside) + 1
+            yield box.start(), Statement(", ".join(dict.fromkeys(listed)), "box")
 
 
 def _braced(text: str) -> str | None:
@@ -149,5 +166,5 @@ def _braced(text: str) -> str | None:
     for brace in _BRACE.finditer(text):
         depth += {"{": 1, "}": -1}.get(brace[0], 0)
         if not depth:
-            return text[: brace.start()].strip()
+            return text[: brace.start()]
     return None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 from ds2dspy.answers.base import UNCLEAR, Format
 from ds2dspy.answers.quantity import whole_quantity
@@ -15,13 +16,17 @@ from ds2dspy.answers.statements import (
     statements,
     unwrap,
 )
+from ds2dspy.records import FormatName
 
 _REFUSAL = re.compile(
-    r"^(?:n/a|unknown|unclear|undetermined|not (?:sure|known)|sorry)\W*$|^(?:sorry,|i (?:do not|don't|cannot|can't)|i'm|i am)\s"
-    r"|\b(?:cannot|can't|unable to|impossible to) (?:be )?(?:determine|answer|say|tell)|^(?:insufficient|not enough) info",
+    r"^(?:n/a|unknown|unclear|undetermined|not (?:sure|known)|sorry)\W*$"
+    r"|^(?:sorry,|i (?:do not|don't|cannot|can't)|i'm|i am)\s"
+    r"|\b(?:cannot|can't|unable to|impossible to) (?:be )?(?:determine|answer|say|tell)"
+    r"|^(?:insufficient|not enough) info",
     re.I,
 )
 _REASON = re.compile(r",? (?:because|since)\b|, (?:as|which|so)\b| [–—] | in [\w/ ]{1,20} format\b")
+_SECOND_THOUGHT = re.compile(r"\b(?:wait|actually|correction|mistake)\b", re.I)
 _COPULA = re.compile(r" (?:is|was|are|were|be)(?: called| known as| (?:written|expressed)\b.{0,40}? as)?:? ")
 _CONCLUDES = re.compile(r"(?:the|so|thus|therefore|hence)\b", re.I)
 _FILLER = re.compile(r"^(?:(?:simply|therefore|thus|clearly|just|still|also)[,:]?(?: |$))+")
@@ -31,8 +36,15 @@ _PUNCTUATION = re.compile(r"(?<!\d)[.,:;!?]|[.,:;!?](?!\d)|['\"“”«»「」�
 
 
 class Text(Format):
-    name = "text"
+    name: FormatName = "text"
     instruction = 'Reason briefly, then end with the line "Answer: X", where X is a word or a short phrase.'
+
+    def read(self, response: str, options: Sequence[str] = ()) -> str | None:
+        # Any words can be an answer here, so "the answer is well known" must not outrank an answer line.
+        labelled = next((each for each in islice(statements(lines_of(response)), 50) if each.kind != "phrase"), None)
+        if labelled and not _SECOND_THOUGHT.search(response.rpartition(labelled.text or "\n")[2]):
+            return self.parse(labelled, options) or None
+        return super().read(response, options)
 
     def parse(self, statement: Statement, options: Sequence[str]) -> str | None:
         text = _FILLER.sub("", _REASON.split(first_sentence(unwrap(statement.text)), maxsplit=1)[0])
@@ -51,7 +63,7 @@ class Text(Format):
         if subject:
             concludes = sentence.endswith(".") and (_CONCLUDES.match(sentence) or complement[:1].isdigit())
         else:
-            concludes = len(lines) == 1 and sentence == plain(lines[0]) and len(sentence) <= 60
+            concludes = len(lines) == 1 and sentence == plain(lines[0]) and len(sentence) <= 60 and sentence[-1:] != ":"
         return self.parse(Statement(complement, "phrase"), options) if concludes else None
 
     def split(self, answer: str) -> tuple[str, str]:

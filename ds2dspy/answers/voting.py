@@ -44,6 +44,9 @@ class _Group(NamedTuple):
     rival: int  # the votes that the value has with the next commonest unit
 
 
+_NOBODY = _Group([], 0, 0)
+
+
 def vote(samples: Sequence[str | None], format: str, tau: float = 0.6, options: Sequence[str] | None = None) -> Vote:
     """Keep the top answer of `samples` if it has a share `tau` of them and is not tied. Safe on any thread."""
     if isinstance(samples, str):
@@ -71,8 +74,8 @@ def votes_needed(n: int, tau: float) -> int:
 def tally(answers: Sequence[str | None], format: Format, n: int, tau: float) -> Tally:
     """Count the answers drawn so far out of `n`. None abstains."""
     needed, left = votes_needed(n, tau), n - len(answers)
-    top, *others = [*_groups(answers, format), _Group([], 0, 0), _Group([], 0, 0)]
-    count, second = len(top.agreeing), len(others[0].agreeing)
+    top, runner_up = [*_groups(answers, format), _NOBODY, _NOBODY][:2]
+    count, second = len(top.agreeing), len(runner_up.agreeing)
     # A dispute about the unit doesn't matter once the bare value has the votes by itself.
     rival = second if top.bare >= needed else max(second, top.rival)
 

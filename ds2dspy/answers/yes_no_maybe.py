@@ -18,9 +18,10 @@ _SPELLINGS = {
 }
 _MEANINGS = {plain(word): meaning for meaning, words in _SPELLINGS.items() for word in words.split("|")}
 _WORD = "|".join(sorted(_MEANINGS, key=len, reverse=True))
-_LEAD = r"(?:\W|_|boxed|[a-c]\)|(?:most likely|likely|probably|clearly|therefore|thus|so|a (?:clear|qualified)|a)\b)*"
+_LEAD = r"(?:\W|_|boxed|[a-c]\)|(?:most likely|likely|probably|clearly|therefore|thus|so|a (?:clear|qualified)|a)\b)*+"
 # The word must stand by itself: "no evidence" and "no one knows" answer nothing.
-_ALONE = r"(?=$|[^\w\s-]| [-–—(]|-\s| (?:because|since|as|but|it|there|they|the|based|with|for|in|porque|car|weil)\b|です|입니다)"
+_LINKS = "because|since|as|but|it|there|they|the|based|with|for|in|porque|car|weil"
+_ALONE = rf"(?=$|[^\w\s-]| [-–—(]|-\s| (?:{_LINKS})\b|です|입니다)"
 _ANSWER = re.compile(rf"{_LEAD}({_WORD}){_ALONE}")
 _HEDGE = re.compile(
     rf"{_LEAD}(?:{_WORD})\W*(?:(?:or|and|o|ou|oder|или|或)\W+|[/,|] ?)({_WORD})(?:$|[^\w\s-]| or\b| depending)"
