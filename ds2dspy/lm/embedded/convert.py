@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import gguf
@@ -12,11 +13,12 @@ from safetensors import SafetensorError, safe_open
 
 from ds2dspy.files import replacing
 from ds2dspy.lm.embedded.architecture import Architecture, cannot_convert, describe, read_json
+from ds2dspy.lm.embedded.q4k import BLOCK, quantize_q4k
 from ds2dspy.records import Progress
 
 FORMAT_VERSION = 1
 FOUR_BITS_FROM = 2_000_000_000  # parameters; smaller models lose too much at four bits
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE = 64  # few enough to stay in the processor's cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +35,7 @@ def convert(folder: Path, target: Path, progress: Progress, quant: Quant | None 
     tensors = _list_tensors(folder, model)
     if quant is None:
         large = sum(math.prod(tensor.shape) for tensor in tensors.values()) >= FOUR_BITS_FROM
-        quant = Quant.Q4_0 if large else Quant.Q8_0
+        quant = Quant.Q4_K if large else Quant.Q8_0
     kinds = {name: _kind(name, tensor, quant) for name, tensor in tensors.items()}
     extras = {"rope_freqs.weight": _llama3_rope(model)} if "low_freq_factor" in model.rope else {}
 
@@ -80,7 +82,8 @@ def _list_tensors(folder: Path, model: Architecture) -> dict[str, Tensor]:
 def _kind(name: str, tensor: Tensor, quant: Quant) -> Quant:
     if len(tensor.shape) == 1 or tensor.shape[1] % 32:  # a quantised block is 32 weights of one row
         return Quant.F32
-    return Quant.Q8_0 if quant == Quant.Q4_0 and not name.startswith("blk.") else quant
+    in_layer = name.startswith("blk.")  # the embedding and the output are worth eight bits
+    return Quant.Q8_0 if quant == Quant.Q4_K and (not in_layer or tensor.shape[1] % BLOCK) else quant
 
 
 def _quantised(tensor: Tensor, kind: Quant, model: Architecture) -> np.ndarray:
@@ -90,7 +93,8 @@ def _quantised(tensor: Tensor, kind: Quant, model: Architecture) -> np.ndarray:
         # transformers keeps each head's rotary pairs in two halves, and llama.cpp side by side
         values = values.reshape(-1, 2, model.head_size // 2, *tensor.shape[1:]).swapaxes(1, 2).reshape(tensor.shape)
     chunks = np.split(values, range(ROWS_AT_ONCE, len(values), ROWS_AT_ONCE))
-    return np.concatenate([gguf.quantize(chunk.astype(np.float32), kind) for chunk in chunks])
+    quantize = quantize_q4k if kind == Quant.Q4_K else partial(gguf.quantize, qtype=kind)
+    return np.concatenate([quantize(chunk.astype(np.float32)) for chunk in chunks])
 
 
 def _llama3_rope(model: Architecture) -> np.ndarray:
