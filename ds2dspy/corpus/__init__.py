@@ -1,4 +1,4 @@
-"""BM25 search over the passages of files, folders and Hub datasets. Importing it loads NumPy and bm25s."""
+"""BM25 search over the passages of files, folders and Hub datasets."""
 
 from ds2dspy.corpus.cache import open_corpus
 from ds2dspy.corpus.index import Corpus, Passage

@@ -107,9 +107,10 @@ def _remove_stale(own: Path) -> None:
 
 
 def _stamp(item: Input) -> object:
-    """What changes when the input does. A Hub dataset is taken to stay as it is."""
+    """What changes when the input does. A dataset on the Hub is taken to stay as it is."""
     if isinstance(item, HubDataset):
-        return item
+        local = list_files(Path(item.id).resolve(), lambda note: None) if Path(item.id).is_dir() else []
+        return item, *map(_stamp, local)
     stat = item[0].stat()
     return item[1], stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 

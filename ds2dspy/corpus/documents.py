@@ -1,6 +1,7 @@
 """Reads the documents in one file. A new kind of file is one function and one entry in `READERS`."""
 
 import io
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -105,6 +106,7 @@ def _parquet(path: Path, name: str, skip: Skip) -> Iterator[Document]:
 def _pdf(path: Path, name: str, skip: Skip) -> Iterator[Document]:
     from pypdf import PdfReader
 
+    logging.getLogger("pypdf").setLevel(logging.ERROR)  # its notes on repairs name no file
     with path.open("rb") as file:
         for number, page in enumerate(PdfReader(file).pages, 1):
             yield Document(page.extract_text(), f"{name}, page {number}")

@@ -32,11 +32,12 @@ class HubDataset:
 
     def _stream(self) -> Iterator[Document]:
         if not Path(self.id).is_dir():
-            from huggingface_hub import dataset_info
+            from huggingface_hub import HfApi
 
-            dataset_info(self.id, timeout=5)  # fails at the first try, where `datasets` would go on trying
-        from datasets import load_dataset
+            HfApi().dataset_info(self.id, timeout=5)  # fails at the first try, where `datasets` would go on trying
+        from datasets import config, load_dataset
 
+        config.HF_UPDATE_DOWNLOAD_COUNTS = False  # else each load is reported to a counter
         splits = load_dataset(self.id, self.config, streaming=True)
         rows = splits["train"] if "train" in splits else next(iter(splits.values()))
         for number, row in enumerate(rows, 1):

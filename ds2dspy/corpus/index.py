@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from bm25s import BM25
 from xxhash import xxh3_64_intdigest
 
 from ds2dspy.corpus.documents import Document
@@ -47,6 +46,8 @@ class Corpus:
     """An index opened for search. It never changes, so threads and copies share it."""
 
     def __init__(self, folder: Path, skipped: Sequence[str]) -> None:
+        from bm25s import BM25  # slow to import, and a run without a corpus needs none of it
+
         self.skipped = list(skipped)
         self._arrays = {name: np.asarray(np.memmap(folder / name, dtype, "r")) for name, dtype in ARRAYS.items()}
         self._bm25 = BM25(backend="numpy")

@@ -53,7 +53,8 @@ def list_files(root: Path, skip: Skip) -> Iterator[tuple[Path, str]]:
     seen = set()
     walk = os.walk(root, onerror=lambda error: skip(f"{short(error.filename)}: {error.strerror}"), followlinks=True)
     for folder, folders, names in walk:
-        if (real := Path(folder).resolve()) in seen:  # a link back up
+        # A link may lead back up. And a run's folder changes as the run goes on, which would change its prompts.
+        if (real := Path(folder).resolve()) in seen or (seen and "run.json" in names):
             folders.clear()
             continue
         seen.add(real)

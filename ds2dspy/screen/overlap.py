@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import accumulate, chain, product
 
 import regex
 
-from ds2dspy.screen.words import STOCK_WORDS, UNSPACED, words
+from ds2dspy.screen.words import SENTENCE_END, STOCK_WORDS, UNSPACED, words
 
 RUN = 10
 """This many words in a row, in wording that is one question's own, are an overlap."""
@@ -13,9 +14,11 @@ SHARE = 0.5
 """So is more than this share of a question's own wording, wherever it stands in the text."""
 SHORT = 6
 """A question with fewer trigrams of its own than this must be there whole."""
+PHRASE = 4
 
-_STOCK = STOCK_WORDS | {"cause", "diagnosis", "initial", "management", "next", "patient", "step", "symptoms"}
-_SENTENCE_END = regex.compile(r"[.?!:](?!\w)|[\n。？！：]")
+_STOCK = STOCK_WORDS | frozenset(
+    "above below cause diagnosis false initial management next not one patient step symptoms".split()  # noqa: SIM905
+)
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 
 
@@ -25,7 +28,7 @@ class Overlap:
     def __init__(self, texts: Iterable[str]) -> None:
         self._whole: dict[tuple[str, ...], int] = {}
         for index, text in enumerate(texts):
-            self._whole.setdefault(tuple(words(text)), index)
+            self._whole.setdefault(tuple(chain(*_sentences(text))), index)
         self._whole.pop((), None)
         uses = Counter(gram for question in self._whole for gram in set(_trigrams(question)))
         self._owners: dict[str, list[int]] = defaultdict(list)
@@ -39,22 +42,21 @@ class Overlap:
                 self._sizes[index] = len(own)
                 for gram in own:
                     self._owners[gram].append(index)
-            elif len(question) > 1 and not _STOCK.issuperset(question):
+            elif len(question) > 1:
                 self._short_lengths.add(len(question))
 
     def find(self, text: str) -> int | None:
         """The index of a question that `text` overlaps."""
-        sentences = [words(sentence) for sentence in _SENTENCE_END.split(text)]
-        every = tuple(word for sentence in sentences for word in sentence)
+        sentences = _sentences(text)
+        every = tuple(chain(*sentences))
         if every in self._whole:
             return self._whole[every]
-        end = 0
-        for sentence in sentences:
-            end += len(sentence)
-            for length in self._short_lengths:
-                ending = every[max(end - length, 0) : end]
-                if ending in self._whole and not _STOCK.issuperset(ending):
-                    return self._whole[ending]
+        breaks = {0, *accumulate(map(len, sentences))}
+        for end, length in product(sorted(breaks), self._short_lengths):
+            # A few words, such as "the money supply", count only as a sentence of their own.
+            ending = every[end - length : end] if end - length in breaks or PHRASE < length <= end else ()
+            if ending in self._whole and not _STOCK.issuperset(ending):
+                return self._whole[ending]
         return self._by_trigrams(_trigrams(every))
 
     def _by_trigrams(self, grams: list[str]) -> int | None:
@@ -67,6 +69,10 @@ class Overlap:
             if shares[index] > SHARE or _has_run(places[index], grams):
                 return index
         return None
+
+
+def _sentences(text: str) -> list[list[str]]:
+    return [words(sentence) for line in text.splitlines() for sentence in SENTENCE_END.split(line)]
 
 
 def _has_run(places: list[int], grams: list[str]) -> bool:

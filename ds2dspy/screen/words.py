@@ -9,14 +9,16 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 
 _WORD = regex.compile(
     rf"""(?xV1)
-      [[\p{{L}}\p{{M}}]--[{UNSPACED}]]+
+      [[\p{{L}}\p{{M}}]--[{UNSPACED}]]+ \#?
     | \d+(?:\.\d+)?
-    | \p{{L}}\p{{M}}*          # one character of an unspaced script
+    | \p{{L}}\p{{M}}*                                      # one character of an unspaced script
     | [+^=<>×÷√≤≥≠]
-    | [-−*/](?=\ ?[\d(]|\ ?[a-z]\b(?<=\b[\da-z]+\ ?.\ ?[x-z]))   # an operator, not a hyphen or Markdown
+    | [-*/] (?<![a-z]{{2}}.) (?=\ ?[\d(])                  # an operator before a number, but not COVID-19
+    | [-*/] (?<=(?:\b[a-z]|[\d)])\ ?.) (?=\ ?[a-z]\b)      # or between variables
     """
 )
-_DECORATION = regex.compile(r"\*\*|,(?<=\d,)(?=\d{3}\b)|['’]s\b")
+SENTENCE_END = regex.compile(r"[.?!:](?!\w)|\n\s*\n|[。？！：]")
+_DECORATION = regex.compile(r"\*\*|,(?<=\d,)(?=\d{3}\b)|'s\b")
 
 FUNCTION_WORDS = frozenset(
     """a about also am an and any are as at be been being but by can could did do does each for from had has have he
@@ -25,15 +27,16 @@ FUNCTION_WORDS = frozenset(
     you your""".split()  # noqa: SIM905
 )
 STOCK_WORDS = FUNCTION_WORDS | frozenset(
-    """above accurate accurately according all altogether among answer appropriate assume based below best briefly
-    calculate choose compute concept consider context correct correctly define defined defines definition describe
-    described describes determine exactly explain explained explains find following given identify likely main many
-    mean meaning means meant most much now one option options please primarily primary question represents select
-    statement statements suppose tell term total true""".split()  # noqa: SIM905
+    """accurate accurately according all altogether among answer appropriate assume based best briefly calculate
+    choose compute concept consider context correct correctly define defined defines definition describe described
+    describes determine exactly explain explained explains find following given identify likely main many meaning
+    meant most much now option options please primarily question represents select statement statements suppose tell
+    term true 的 了 吗 呢 请 以 列""".split()  # noqa: SIM905
 )
-"""English words that word a question without saying what it is about."""
+"""Words that put a question without saying what it is about."""
 
 
 def words(text: str) -> list[str]:
     """Words, numbers and operators in lower case. In an unspaced script each character counts as a word."""
-    return _WORD.findall(_DECORATION.sub("", unicodedata.normalize("NFKC", text).casefold()))
+    text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'").replace("−", "-")
+    return _WORD.findall(_DECORATION.sub("", text.replace("n't", " not")))
