@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
+from ds2dspy.answers import get_format
 from ds2dspy.errors import UserError
 from ds2dspy.evaluate.benchmarks.columns import parse_columns
 from ds2dspy.evaluate.benchmarks.items import to_items
 from ds2dspy.evaluate.benchmarks.named import BENCHMARKS, load_named
 from ds2dspy.evaluate.benchmarks.tables import PUBMEDQA_QUESTIONS, READERS, read_rows
-from ds2dspy.records import FORMAT_NAMES, FormatName, Item
+from ds2dspy.records import Item
 
 __all__ = ["BENCHMARKS", "load_benchmark", "parse_columns"]
 
@@ -28,24 +29,20 @@ def load_benchmark(
     `split` is for names: it is `test` unless given, and a split in the name wins. `format` and `columns` are for
     files, which load whole; both are inferred unless given. A file's unscorable rows raise `UserError`.
     """
-    if format is not None and format not in FORMAT_NAMES:
-        raise UserError(f"There is no format {format!r}. The formats are {', '.join(FORMAT_NAMES)}.")
+    format_name = get_format(format).name if format else None
     name, _, suffix = str(source).lower().partition(":")
     if name in BENCHMARKS and not (isinstance(source, Path) and source.exists()):
         if (part := suffix or split or "test") not in SPLITS:
             raise UserError(f"{name} has no split {part!r}. The splits are {', '.join(SPLITS)}.")
         return load_named(BENCHMARKS[name], part)
     given = columns or {}
-    return [
-        item
-        for path in _files(Path(source).expanduser())
-        for item in to_items(read_rows(path, given), str(path), cast(FormatName | None, format), given)
-    ]
+    return [item for path in _files(source) for item in to_items(read_rows(path, given), str(path), format_name, given)]
 
 
-def _files(path: Path) -> list[Path]:
-    if not path.exists():
-        raise UserError(f"There is no file or folder {path}. The benchmarks with a name are {', '.join(BENCHMARKS)}.")
+def _files(source: str | Path) -> list[Path]:
+    path = Path(source).expanduser()
+    if not source or not path.exists():
+        raise UserError(f"There is no file or folder '{source}'. The named benchmarks are {', '.join(BENCHMARKS)}.")
     if not path.is_dir():
         return [path]
     files = sorted(file for file in path.rglob("*") if _is_benchmark(file, path))

@@ -2,13 +2,20 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
+import orjson
+
+from ds2dspy.evaluate.benchmarks.columns import in_label_order
+
 MAX_LIST_CHARS = 20_000
+
+# "A)" may follow a word, but "A." and "A:" only a sign: "Bond A." is no label.
+_LABEL = re.compile(r"(?<![^\s,;])\(?([A-Ja-j])\)|(?:^|(?<=[,;:?])|(?<=[,;:?.\n] ))([A-Ja-j])[.:]", re.M)
 
 
 class Unscorable(Exception):
@@ -35,33 +42,30 @@ def unpack(cell: Any) -> tuple[list[Any], list[str]]:
     if isinstance(cell, dict):
         if isinstance(cell.get("text"), list) and isinstance(cell.get("label"), list):
             cell = dict(zip(cell["label"], cell["text"], strict=False))
-        pairs = sorted(((str(label).lower(), text) for label, text in cell.items()), key=lambda pair: pair[0].zfill(2))
-        return [text for _, text in pairs], [label for label, _ in pairs]
+        cell = in_label_order(cell)
+        return list(cell.values()), list(cell)
     return (cell if isinstance(cell, list) else [] if cell is None else [cell]), []
 
 
 def _parse_list(text: str) -> Any:
     if text.startswith(("[", "{")) and len(text) < MAX_LIST_CHARS:
-        try:
-            with warnings.catch_warnings(action="ignore"):  # of LaTeX's backslashes
-                if isinstance(value := ast.literal_eval(text), list | dict):
-                    return value
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            pass
+        for parse in (orjson.loads, ast.literal_eval):  # pandas writes a list as Python spells it
+            with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+                return parse(text)
     stem, options = split_inline(text)
     return options if options and not stem else text.split("\n" if "\n" in text else "|")
 
 
 def split_inline(text: str) -> tuple[str, list[str]]:
     """Part `Which? A) x B) y` into the question and its options, of which there may be none."""
-    marks = list(re.finditer(r"(?:^|(?<=[\s,;]))\(?([A-Ja-j])[.:)]\s*", text))
     best: list[re.Match[str]] = []
-    runs: dict[str, list[re.Match[str]]] = {}  # by the label's style, as "A." may also end a sentence
-    for mark in marks:
-        run = runs.setdefault(re.sub(r"[A-J]", "A", re.sub(r"[a-j]", "a", mark[0].strip())), [])
-        if mark[1] in "Aa":
+    runs: dict[str, list[re.Match[str]]] = {}  # by the label's style; the last run of labels wins
+    for mark in _LABEL.finditer(text):
+        letter = mark[1] or mark[2]
+        run = runs.setdefault(mark[0].replace(letter, "A" if letter.isupper() else "a"), [])
+        if letter in "Aa":
             run.clear()
-        if mark[1].upper() == ascii_uppercase[len(run)]:
+        if letter.upper() == ascii_uppercase[len(run)]:
             run.append(mark)
             if len(run) > 1:
                 best = run.copy()

@@ -1,8 +1,10 @@
 """Which column of a table holds what."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from string import ascii_lowercase
+from typing import Any
 
 from ds2dspy.errors import UserError
 
@@ -33,9 +35,9 @@ class Columns:
 
 
 def parse_columns(text: str) -> dict[str, str]:
-    """Read `question=Prompt,answer=Gold,options=First+Second+Third`."""
+    """Read `question=Prompt,answer=Gold,options=First+Second+Third`. An empty `context=` says that there is none."""
     pairs = [part.split("=", 1) for part in re.split(r",(?=[^,=]*=)", text)]
-    if any(len(pair) != 2 or not pair[1].strip() for pair in pairs):
+    if any(len(pair) != 2 for pair in pairs):
         raise UserError(f"Can't read the columns {text!r}. Write them as in {EXAMPLE}.")
     return {role.strip().lower(): name.strip() for role, name in pairs}
 
@@ -53,7 +55,7 @@ def find_columns(names: Iterable[str], given: Mapping[str, str]) -> Columns | No
 
     def pick(role: str, usual: str) -> str | None:
         if role in chosen:
-            return chosen[role][0]
+            return next(iter(chosen[role]), None)
         return next((free.pop(name) for name in usual.split() if name in free), None)
 
     question, answer = pick("question", QUESTION), pick("answer", ANSWER)
@@ -61,17 +63,22 @@ def find_columns(names: Iterable[str], given: Mapping[str, str]) -> Columns | No
         answer = free.pop("a")
     if not question or not answer:
         return None
-    if len(chosen.get("options", [])) > 1:
-        option_list, options = None, dict(zip("abcdefghijklmnopqrstuvwxyz", chosen["options"], strict=False))
+    if "options" in chosen:
+        options = dict(zip(ascii_lowercase, chosen["options"], strict=False))
+        distractors = []
     else:
-        option_list = pick("options", OPTION_LIST)
-        labelled = {match[1] or match[2]: name for key, name in free.items() if (match := OPTION.fullmatch(key))}
-        options = dict(sorted(labelled.items(), key=lambda pair: pair[0].zfill(2))) if len(labelled) > 1 else {}
-    distractors = sorted(name for key, name in free.items() if DISTRACTOR.fullmatch(key))
-    return Columns(question, answer, pick("context", CONTEXT), option_list, options, distractors)
+        options = {match[1] or match[2]: name for key, name in free.items() if (match := OPTION.fullmatch(key))}
+        distractors = sorted(name for key, name in free.items() if DISTRACTOR.fullmatch(key))
+    options = in_label_order(options) if len(options) > 1 else {}
+    return Columns(question, answer, pick("context", CONTEXT), pick("options", OPTION_LIST), options, distractors)
 
 
-def no_columns(where: object, names: Iterable[str], given: Mapping[str, str]) -> UserError:
+def in_label_order(by_label: Mapping[Any, Any]) -> dict[str, Any]:
+    """With lower-case labels, and 2 before 10."""
+    return {str(label).lower(): by_label[label] for label in sorted(by_label, key=lambda x: str(x).lower().zfill(2))}
+
+
+def no_columns(where: object, names: Sequence[str], given: Mapping[str, str]) -> UserError:
     """What to say when `find_columns` finds nothing."""
     wanted = f"the columns {', '.join(given.values())} with " if given else ""
     return UserError(
@@ -81,7 +88,8 @@ def no_columns(where: object, names: Iterable[str], given: Mapping[str, str]) ->
 
 
 def _parts(role: str, text: str, names: list[str]) -> list[str]:
-    return text.split("+") if role == "options" and text not in names else [text]
+    parts = text.split("+") if role == "options" and text not in names else [text]
+    return [part for part in parts if part]
 
 
 def _match(wanted: str, names: list[str]) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ds2dspy.answers import get_format
+from ds2dspy.answers.statements import lines_of, statements
 from ds2dspy.errors import UserError
 from ds2dspy.evaluate.benchmarks.choices import Unscorable
 from ds2dspy.records import FormatName
@@ -17,6 +18,7 @@ _NUMBER = re.compile(
     r"(?: ?[%°€]|(?: [a-z][a-z/]*){1,2})?\.?"
 )
 _DIGITS = re.compile(r"[-−+$€£]*\d[\d\s.,'’]*[%€]?")  # a number, perhaps in another country's spelling
+_PROSE = re.compile(r"(?:\b[^\W\d]{2,20},? ){4}")
 _FORMULA = re.compile(r"\\[a-zA-Z]|[\^=√π]|sqrt|\d[a-z]\b|\b[a-z] ?[+*<>] ?\w|^[(\[]-?\d[^,]*,")
 
 
@@ -51,6 +53,10 @@ def read_gold(answer: str, format: FormatName) -> str | Unscorable:
         gold = _number(answer)
     else:
         gold = _final(answer)
+        if (
+            format == "math" and gold and not gold.startswith("\\text") and _PROSE.search(gold)
+        ):  # working that marks no answer
+            gold = None
     hint = "write a number as 1234.5" if format == "number" else f"the file's format is {format}"
     return gold or Unscorable(f"has the answer {answer[-60:]!r}, which can't be read ({hint}, or give --format)")
 
@@ -58,6 +64,9 @@ def read_gold(answer: str, format: FormatName) -> str | Unscorable:
 def _final(answer: str) -> str | None:
     if not _WORKED.search(answer):
         return answer
+    # A published solution's box is final, even if a check of it follows.
+    if box := next((found.text for found in statements(lines_of(answer)) if found.kind == "box"), None):
+        return box
     return answer.rpartition("####")[2].strip() if "####" in answer else get_format("math").read(answer)
 
 
@@ -69,6 +78,6 @@ def _number(answer: str) -> str | None:
     number, final = get_format("number"), _final(answer) or ""
     if _NUMBER.fullmatch(final):
         found = number.read(f"Answer: {final}")
-    else:  # a sentence, but never "3,5" or a date, from which a wrong number could be read
-        found = number.read(answer) if re.search(r"[^\W\d]{2}", final) else None
+    else:  # a sentence, but never "3,5", a date or "#DIV/0!", from which a wrong number could be read
+        found = number.read(answer) if len(re.findall(r"\b[^\W\d]{2,}\b", final)) > 1 else None
     return found and number.label(found)

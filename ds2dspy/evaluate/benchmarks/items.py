@@ -3,6 +3,7 @@
 import logging
 import math
 import random
+import reprlib
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from string import ascii_uppercase
@@ -94,6 +95,8 @@ def _draft(row: Row, columns: Columns) -> Draft:
         answer = answer[0]
     if not question:
         raise Unscorable("has no question")
+    if question.lower().rstrip(":") in ("total", "sum", "grand total"):
+        raise Unscorable("is a spreadsheet's total, not a question")
     if not (answer := _text(answer)):
         raise Unscorable("has no answer")
 
@@ -106,7 +109,7 @@ def _draft(row: Row, columns: Columns) -> Draft:
     elif columns.options:
         options, labels = [_text(cells[name]) for name in columns.options.values()], list(columns.options)
     else:
-        packed, labels = unpack(cells.get(columns.option_list or ""))
+        packed, labels = unpack(cells[columns.option_list] if columns.option_list else None)
         options = list(map(_text, packed))
     while options and not options[-1]:
         options.pop()
@@ -114,16 +117,17 @@ def _draft(row: Row, columns: Columns) -> Draft:
         raise Unscorable(f"has an empty option, number {options.index('') + 1}")
     if len(options) == 1 or len(options) > len(ascii_uppercase):
         raise Unscorable(f"needs 2 to 26 options, not {len(options)} (in one cell, part them with '|')")
-    return Draft(
-        row.place, _with_context(question, cells.get(columns.context or "")), answer, options, labels[: len(options)]
-    )
+    return Draft(row.place, _with_context(question, cells, columns.context), answer, options, labels[: len(options)])
 
 
-def _with_context(question: str, context: Any) -> str:
+def _with_context(question: str, cells: Mapping[str, Any], column: str | None) -> str:
+    context = cells[column] if column else None
     if isinstance(context, dict):
         context = context.get("contexts", context)  # PubMedQA on the Hub
     passage = "\n".join(map(_text, context)) if isinstance(context, list) else _text(context)
-    return question if passage in question else f"{passage}\n\n{question}"
+    # A `text` that repeats the question is a finished prompt, and may hold the answer too.
+    repeats = passage in question or (column == "text" and question in passage)
+    return question if repeats else f"{passage}\n\n{question}"
 
 
 def _text(cell: Any) -> str:
@@ -134,4 +138,4 @@ def _text(cell: Any) -> str:
         return f"{Decimal(f'{cell:.15g}'):f}"
     if isinstance(cell, str | int | Decimal):
         return str(cell).strip()
-    raise Unscorable(f"has a {type(cell).__name__} where text should be: {str(cell)[:60]}")
+    raise Unscorable(f"has a {type(cell).__name__} where text should be: {reprlib.repr(cell)}")

@@ -17,6 +17,7 @@ class HubSplit:
     split: str
     configs: tuple[str | None, ...] = (None,)
     revision: str | None = None
+    gated: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ BENCHMARKS = {
     "cfa": Benchmark("choice", HubSplit("TheFinAI/flare-cfa", "test"), 0.25, {"question": "text"}),
     "pubmedqa": Benchmark("yes_no_maybe", HubSplit("qiaojin/PubMedQA", "train", ("pqa_labeled",)), 0.5),
     "medqa": Benchmark("choice", _MEDQA, replace(_MEDQA, split="validation")),
-    "gpqa": Benchmark("choice", HubSplit("Idavidrein/gpqa", "train", ("gpqa_main",)), 0.25),
+    "gpqa": Benchmark("choice", HubSplit("Idavidrein/gpqa", "train", ("gpqa_main",), gated=True), 0.25),
     "logiqa": Benchmark("choice", _LOGIQA, replace(_LOGIQA, split="validation")),
     "gsm8k": Benchmark("number", _GSM8K, replace(_GSM8K, split="train")),
     "math": Benchmark(
@@ -89,8 +90,8 @@ def _fetch(benchmark: Benchmark, source: HubSplit) -> list[Item]:
             table = datasets.load_dataset(source.id, config, split=source.split, revision=source.revision)
         except Exception as error:  # the Hub, HTTP and Arrow libraries share no base class
             remedy = (
-                f"Accept its terms at https://huggingface.co/datasets/{source.id} and run 'hf auth login'"
-                if "gated" in str(error).lower()
+                f"It is gated: ask for access at https://huggingface.co/datasets/{source.id}, run 'hf auth login'"
+                if source.gated or "gated" in str(error).lower()
                 else "Check the connection to huggingface.co"
             )
             raise UserError(

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
@@ -16,7 +17,7 @@ import orjson
 from ds2dspy.errors import UserError
 from ds2dspy.evaluate.benchmarks.columns import find_columns, no_columns
 
-MAX_BYTES = 200_000_000
+MAX_BYTES = 100_000_000
 HEADER_WITHIN = 30  # filled rows
 PUBMEDQA_QUESTIONS = "ori_pqal.json"
 
@@ -67,7 +68,12 @@ def _json(path: Path, given: Given) -> Iterator[Row]:
             raise
         yield from _json_lines(text)
         return
-    if isinstance(data, dict) and not find_columns(data, given):
+    columns = find_columns(data, given) if isinstance(data, dict) else None
+    if columns and isinstance(data[columns.question], list | dict):  # by column, as pandas saves it
+        table = {name: dict(enumerate(cells)) if isinstance(cells, list) else cells for name, cells in data.items()}
+        table = {name: cells for name, cells in table.items() if isinstance(cells, dict)}
+        data = [{name: cells.get(key) for name, cells in table.items()} for key in table[columns.question]]
+    elif isinstance(data, dict) and not columns:
         lists = [value for value in data.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
         if len(lists) == 1:  # as in {"version": 1, "data": [...]}
             data = lists[0]
@@ -131,15 +137,15 @@ def _cells(text: str, delimiter: str, *, strict: bool) -> Iterator[Cells]:
 
 def _header(head: list[Cells], given: Given) -> tuple[int, list[str]] | None:
     """How many rows precede the data, and the columns' names."""
+    # MMLU has no header: a question, its options, a letter. Its options may well read "input" and "output".
+    width = len(head[0][1]) if head else 0
+    letters = list(ascii_uppercase[: max(width - 2, 0)])
+    keyed = [cells[-1] in letters and not str(cells[0]).isdigit() for _, cells in head]
+    if 2 <= len(letters) <= 10 and keyed[0] and 2 * sum(keyed) > len(keyed) and not given:
+        return 0, ["question", *letters, "answer"]
     for number, (_, cells) in enumerate(head, 1):
         if find_columns(names := _names(cells), given):
             return number, names
-    # MMLU has no header: a question, its options, a letter.
-    width = len(head[0][1]) if head else 0
-    letters = list(ascii_uppercase[: max(width - 2, 0)])
-    keyed = [cells[-1] in letters for _, cells in head]
-    if 2 <= len(letters) <= 10 and keyed[0] and 2 * sum(keyed) > len(keyed) and not given:
-        return 0, ["question", *letters, "answer"]
     return None
 
 
@@ -149,13 +155,13 @@ def _names(cells: list[Any]) -> list[str]:
 
 def _under(header: tuple[int, list[str]], rows: Iterator[Cells]) -> Iterator[Row]:
     skip, names = header
-    if twice := [name for name in names if name and names.count(name) > 1]:
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise ValueError(f"two columns are headed {twice[0]!r}")
     for place, cells in islice(rows, skip, None):
         if any(_names(cells[len(names) :])):
             yield Row(place, {}, "has more cells than the header (put quotes round a cell that holds the separator)")
         elif _names(cells) != names:
-            yield Row(place, dict(zip(names, cells, strict=False)))
+            yield Row(place, dict(zip_longest(names, cells[: len(names)])))
 
 
 def _plain_text(path: Path, given: Given) -> Iterable[Row]:
