@@ -31,6 +31,8 @@ _ENDORSED = re.compile(
     r"\b(?:correct|best|right|answer|closest|choose|select|pick|matches|corresponds?|most \w+)\b"
     r"|\b(?:is|be):? (?:option )?\(?[A-Z]\b"
 )
+_LETTERED = re.compile(r"\(?[A-Z](?:\) |\. [A-Z\d])")
+_PICKED = re.compile(r"(?:\w+,? )?(?:I(?:'d| would| will)? (?:choose|pick|select|go with)|[Mm]y choice is) ([A-Z])\.?")
 _LOOKALIKES = str.maketrans("АВСЕΑΒ", "ABCEAB")
 
 
@@ -64,7 +66,12 @@ class Choice(Format):
         alone = [_alone(unwrap(plain(line[:LONGEST])), options) for line in lines]
         if len(set(alone) - {None}) == 1 and (alone[-1] or alone[0]):  # several would be the list of options
             return alone[-1] or alone[0]
+        lettered = [line for line in map(plain, lines) if _LETTERED.match(line)]
+        if lettered == [plain(lines[0])]:
+            return _leading(lettered[0][:LONGEST], options)
         sentence = unwrap(last_sentence(lines))
+        if picked := _PICKED.fullmatch(sentence):
+            return _offered(picked[1], options)
         if len(lines) == 1 and (answer := _quoted(sentence, options)):
             return answer
         if _ENDORSED.search(sentence) and (answer := _cited(sentence, options)) is not None:

@@ -9,6 +9,7 @@ from ds2dspy.answers.base import UNCLEAR, Format
 from ds2dspy.answers.number import Number
 from ds2dspy.answers.quantity import unit_named, whole_quantity, without_latex
 from ds2dspy.answers.statements import DOUBT, Statement, first_sentence, last_sentence, plain, unwrap
+from ds2dspy.answers.text import Text
 
 _SPACING = re.compile(r"(?<!\\)\\(?:left|right|displaystyle|[bB]igg?[lr]?)(?![a-z])|(?<!\\)\\[!,;: ]|\\q?quad|~")
 _SYMBOLS = {"π": r"\pi ", "∞": r"\infty ", "×": r"\times ", "·": r"\cdot ", "≤": r"\le ", "≥": r"\ge ", "±": r"\pm "}
@@ -40,6 +41,8 @@ class Math(Format):
             return _tidy(_inside(spans[0]))
         if not _PROSE.search(text.translate(_TO_LATEX).replace("√", "")) and not re.search(r"\b(?:or|not|is)\b", text):
             return _tidy(text) if statement.kind == "label" or re.search(r"[\d\\π]", text) else None
+        if statement.kind == "label" and not re.search(r"[\d$\\]", text):
+            return Text().parse(statement, options)  # "no solution"
         return Number().parse(statement, options)
 
     def infer(self, lines: list[str], options: Sequence[str]) -> str | None:

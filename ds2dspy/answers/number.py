@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ds2dspy.answers.base import UNCLEAR, Format
 from ds2dspy.answers.quantity import Quantity, quantities, whole_quantity, without_latex
-from ds2dspy.answers.statements import DOUBT, TAIL, Statement, first_sentence, last_sentence, plain, unwrap
+from ds2dspy.answers.statements import DOUBT, LONGEST, TAIL, Statement, first_sentence, last_sentence, plain, unwrap
 
 _NAMES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _WORDS = {word: value for value, word in enumerate(f"{_NAMES} seventeen eighteen nineteen twenty".split())}
@@ -63,9 +63,17 @@ class Number(Format):
         if len(found) == 1 and not before and len(after.split()) <= 1:
             return _only(sentence)
         ended = after.endswith((".", "。", "!"))
-        if _CONCLUDES.search(before) and (not after or (ended and len(after) < 40)):
+        equated = before.rstrip().endswith(("=", "≈"))
+        brief = not after or (ended and len(after.split()) <= (8 if equated else 3))
+        if brief and _CONCLUDES.search(before) and not re.search(r"\b(?:that|which|who) \w+ $", before):
             return _only(sentence[len(before) :])
-        return _only(sentence) if ended and _THEREFORE.match(sentence) else None
+        if ended and _THEREFORE.match(sentence) and (only := _only(sentence)):
+            return only
+        # "She has 18 left." concludes if 18 is what the working came to.
+        _, equals, result = " ".join(lines[-8:])[-2 * LONGEST :].rpartition("=")
+        worked = next(quantities(without_latex(plain(result))), None) if equals and ended else None
+        restated = [each for each in found if worked and worked.start < 5 and each.value == worked.value]
+        return _written(restated[0]) if restated and "=" not in sentence and " or " not in sentence else None
 
     def split(self, answer: str) -> tuple[str, str]:
         found = whole_quantity(answer) or whole_quantity(self.parse(Statement(plain(answer), "label"), ()) or "")

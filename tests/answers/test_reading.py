@@ -24,7 +24,8 @@ CHOICE = {
         "Answer: B\nIf the answer is A, the rule fails.", "The answer to this question is B.", "Answer: *B*",
     ],
     "A": ["Answer: A", "Answer: Paris", "The answer is A because it is.", "Answer: A Paris", "Paris."],
-    "C": ["Answer: E. coli", "Answer: C. E. coli", "Therefore, the germ is E. coli."],
+    "C": ["C. Because it is a germ.", "I would go with C.", "Answer: E. coli", "Answer: C. E. coli",
+          "Therefore, the germ is E. coli."],
     "D": ["\\boxed{x \\ll \\Delta E}\n**Answer: D**", "Answer: D. A and B", "Answer: D\n\\boxed{E = mc^2}"],
     None: [
         "", "The answer is E", "Answer: A or B", "Answer: A, C", "The answer is (A) and (C).", "Answer: A/B",
@@ -66,6 +67,7 @@ NUMBER = {
         "Profit: $70,000", "Answer: 70 000", r"\boxed{70{,}000}", "Answer: $70k", "答案：7万", "Answer: 7 × 10⁴",
         r"\boxed{7 \times 10^{4}}", "Antwort: 70.000 Euro", r"\boxed{70,\!000}", "Answer: 70 thousand",
     ],
+    "3": ["24 / 8 = 3\nHe needs 3 boxes for the 24 eggs.", "5 - 2 = 3. She has 3 left."],
     "100": ["100", "Answer: 100.", "Answer: 10²"],
     "-5": [
         "Answer: -5", "Answer: −5", "Answer: -$5", "Answer: $-5", "Answer: negative 5", "Answer: **-5**", "Answer: –5",
@@ -87,6 +89,7 @@ NUMBER = {
         "She has 3 apples and", "Answer: 1e999999", r"\boxed{3} and then \boxed{4", "Answer: 3 + 4",
         "The answer is not 5.", "Step 3", r"\boxed{\sqrt{2}}", "Answer: 5π", "Answer: 1,2,3", "Answer: 9^9^9",
         r"\boxed{\frac{\pi}{2}}", "Answer: 12/05/2020", "Answer: ±5",
+        "There are 3 ways to approach this.",
     ],
 }  # fmt: skip
 
@@ -103,6 +106,7 @@ MATH = {
     r"2\sqrt{3}": [r"Answer: 2\sqrt{3}", r"Thus the side is $2\sqrt{3}$.", "Answer:\n\\[\n2\\sqrt{3}\n\\]"],
     r"\{1, 2\}": [r"\boxed{\{1, 2\}}"],
     "2, 3": [r"The roots are \boxed{2} and \boxed{3}.", r"$\boxed{2}$, $\boxed{3}$"],
+    "no solution": ["Answer: no solution", r"\boxed{\text{no solution}}"],
     "5": [r"\boxed{3}. Wait, no: \boxed{5}"],
     None: [r"\boxed{}", r"\boxed{\frac{1}{2", "I can't do part 3.", "The answer is $2$ or $3$.", r"\boxed{?}"],
 }  # fmt: skip
