@@ -50,7 +50,7 @@ def open_corpus(sources: Sequence[str | Path], progress: Progress = no_progress)
             corpus = Corpus(folder, skipped + manifest["skipped"])
     except OSError as error:
         raise UserError(
-            f"Could not index the corpus: {error}. An index needs about twice the text's size on disk; "
+            f"Could not index the corpus: {error}. An index needs at least twice the text's size on disk; "
             "DS2DSPY_CACHE names another folder for it."
         ) from error
     for note in corpus.skipped[:SHOWN]:

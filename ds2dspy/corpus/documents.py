@@ -74,7 +74,7 @@ def _open(path: Path) -> IO[str]:
 def _text(path: Path, name: str, skip: Skip) -> Iterator[Document]:
     with _open(path) as file:
         while block := file.read(BLOCK) + file.readline(BLOCK):
-            if "\0" in block:
+            if block.count("\0") > len(block) / 10:  # text from a PDF may hold a stray one
                 raise ValueError("it is binary or UTF-16 (save it as UTF-8)")
             yield Document(block, name)
 

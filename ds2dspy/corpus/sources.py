@@ -50,7 +50,7 @@ def list_files(root: Path, skip: Skip) -> Iterator[tuple[Path, str]]:
     if root.is_file():
         yield root, short(root)
         return
-    seen = set()
+    seen: set[Path] = set()
     walk = os.walk(root, onerror=lambda error: skip(f"{short(error.filename)}: {error.strerror}"), followlinks=True)
     for folder, folders, names in walk:
         # A link may lead back up. And a run's folder changes as the run goes on, which would change its prompts.

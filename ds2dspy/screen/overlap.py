@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import accumulate, chain, product
+from typing import Self
 
 import regex
 
@@ -15,6 +16,7 @@ SHARE = 0.5
 SHORT = 6
 """A question with fewer trigrams of its own than this must be there whole."""
 PHRASE = 4
+"""A question of up to this many words, such as "the money supply", must be a sentence of its own."""
 
 _STOCK = STOCK_WORDS | frozenset(
     "above below cause diagnosis false initial management next not one patient step symptoms".split()  # noqa: SIM905
@@ -45,6 +47,9 @@ class Overlap:
             elif len(question) > 1:
                 self._short_lengths.add(len(question))
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it never changes, and DSPy's optimisers copy the program that holds it
+
     def find(self, text: str) -> int | None:
         """The index of a question that `text` overlaps."""
         sentences = _sentences(text)
@@ -53,7 +58,6 @@ class Overlap:
             return self._whole[every]
         breaks = {0, *accumulate(map(len, sentences))}
         for end, length in product(sorted(breaks), self._short_lengths):
-            # A few words, such as "the money supply", count only as a sentence of their own.
             ending = every[end - length : end] if end - length in breaks or PHRASE < length <= end else ()
             if ending in self._whole and not _STOCK.issuperset(ending):
                 return self._whole[ending]

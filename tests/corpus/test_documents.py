@@ -84,6 +84,10 @@ def test_a_bad_line_costs_only_that_line():
     assert corpus.skipped[0].startswith("a.jsonl, line 1: not JSON")
 
 
+def test_a_stray_nul_does_not_cost_the_file():
+    assert texts(open_corpus([write("a.txt", TEXT + "\0")]), "coupons")
+
+
 def test_a_long_text_file_is_read_whole(monkeypatch):
     monkeypatch.setattr(documents, "BLOCK", 100)
     corpus = open_corpus([write("a.txt", "".join(f"bond {number}\n" for number in range(200)))])

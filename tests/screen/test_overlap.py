@@ -1,3 +1,4 @@
+import copy
 import json
 
 import pytest
@@ -50,6 +51,11 @@ def test_a_template_of_the_benchmark_is_no_overlap():
     overlap = Overlap(template.format(100 + number, number) for number in range(50))
     assert overlap.find("Question: " + template.format(107, 7)) == 7
     assert overlap.find(template.format(300, 71)) is None
+
+
+def test_copies_share_it():
+    overlap = Overlap(BENCHMARK)
+    assert copy.deepcopy(overlap) is overlap
 
 
 def test_an_empty_benchmark_overlaps_nothing():
