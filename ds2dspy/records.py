@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 FormatName = Literal["choice", "yes_no_maybe", "number", "math", "text", "open"]
 FORMAT_NAMES: tuple[FormatName, ...] = get_args(FormatName)
+
+BLOOM_LEVELS = ("remember", "understand", "apply", "analyze", "evaluate", "create")
+PAIR_LEVELS = ("understand", "apply", "analyze", "evaluate")
 
 Progress = Callable[[str, int, int | None], None]
 """Told a long step's name, how much of it is done, and its total if that is known."""
@@ -23,3 +26,92 @@ class Item:
     answer: str
     format: FormatName
     options: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Keyword:
+    keyword: str
+    origin: Literal["seed", "prerequisite", "advanced", "retrieved"]
+    round: int
+    parents: list[str] = field(default_factory=list)
+    """The keywords that the model was shown, or that made up the query."""
+    sources: list[str] = field(default_factory=list)
+    """The documents that a retrieved keyword was taken from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """What one writing call is asked for."""
+
+    keywords: tuple[str, ...]
+    bloom_level: str | None
+    lap: int = 0
+    """How often these keywords met this level before."""
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    text: str
+    options: list[str] = field(default_factory=list)
+    fault: str | None = None
+    """Why it must not reach the vote."""
+    answer: str | None = None
+    """The writer's own answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One response to a question, with the options in the order that it saw them."""
+
+    prompt: str
+    response: str
+    options: list[str]
+    answer: str | None
+    fault: str | None = None
+    agrees: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A question and its fate. It becomes a row if there is no reason to drop it."""
+
+    id: str
+    brief: Brief
+    question: Question
+    reason: str | None = None
+    samples: list[Sample] = field(default_factory=list)
+    chosen: Sample | None = None
+    """The majority sample that a kept row shows."""
+
+    @property
+    def kept(self) -> bool:
+        return self.reason is None
+
+    @property
+    def votes(self) -> int:
+        return sum(sample.agrees for sample in self.samples)
+
+    def as_line(self) -> dict[str, Any]:
+        """Its line in dataset.jsonl, or in dropped.jsonl."""
+        shown = self.chosen
+        own: dict[str, Any]
+        if shown:
+            messages = [{"role": "user", "content": shown.prompt}, {"role": "assistant", "content": shown.response}]
+            own = {"messages": messages, "question": self.question.text, "options": shown.options}
+            own |= {"response": shown.response, "answer": shown.answer}
+        else:
+            own = {"reason": self.reason, "question": self.question.text, "options": self.question.options}
+        origin = {"bloom_level": self.brief.bloom_level, "keywords": list(self.brief.keywords)}
+        return {"id": self.id, **own, **origin, "votes": self.votes, "samples": len(self.samples)}
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """What a live display shows."""
+
+    step: str
+    done: int
+    total: int | None
+    dropped: int
+    calls: int
+    tokens: int

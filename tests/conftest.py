@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 
+import ds2dspy
+from tests.simulator.server import Server
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -19,3 +22,21 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DS2DSPY_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def server():
+    simulator = Server()
+    yield simulator
+    simulator.close()
+
+
+@pytest.fixture
+def generate(server, tmp_path):
+    """`ds2dspy.generate` on the simulator's teacher."""
+
+    def run(task="gsm8k", out="run", **options):
+        options = {"rows": 10, "model": "teacher", "base_url": server.url} | options
+        return ds2dspy.generate(task, out=tmp_path / out, **options)
+
+    return run

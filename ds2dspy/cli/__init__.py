@@ -1,0 +1,61 @@
+"""The command line. A command is a module with `add_arguments` and `run`; `run` makes the heavy imports."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from ds2dspy.errors import Stopped, UserError
+
+COMMANDS = [
+    "generate",
+]
+RESUME = "Paid replies are stored: the same command resumes."
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="ds2dspy", description="From one task description to an instruction-tuning dataset.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"ds2dspy.cli.{name}")
+        # Only the flags that were typed reach the API, which has the defaults.
+        command = commands.add_parser(
+            name,
+            help=module.__doc__,
+            description=module.__doc__,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        module.add_arguments(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """0: done. 2: something the user must fix. 3: stopped short, with what exists written."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments = vars(build_parser().parse_args(argv))
+        import_module(f"ds2dspy.cli.{arguments.pop('command')}").run(**arguments)
+    except UserError as error:
+        return _say(f"Error: {error}", 2)
+    except OSError as error:
+        return _say(f"Error: {error}. Check the path, its permissions and the free disk space.", 2)
+    except Stopped as stop:
+        return _say(f"Stopped: {stop}\n{RESUME}", 3)
+    except KeyboardInterrupt:
+        return _say(f"Interrupted. {RESUME}", 3)
+    return 0
+
+
+def _say(message: str, status: int) -> int:
+    from ds2dspy.cli.display import printable
+
+    print(printable(message), file=sys.stderr)
+    return status

@@ -1,0 +1,102 @@
+"""What each stage asks of the model.
+
+A docstring is a prompt, and optimisers rewrite it whole. The rules for a reply's layout are therefore in the
+output fields, out of their reach. Inputs run from most to least shared, so that servers cache the start.
+"""
+
+import dspy
+
+from ds2dspy.records import Question
+
+_KEYWORD_LIST = "Reply with a numbered list of keywords of one to four words each, and nothing else."
+
+
+class DescribeTask(dspy.Signature):
+    """You set up a dataset of questions. Choose the answer format that suits its task:
+    choice: the task asks for multiple-choice or exam questions with options
+    yes_no_maybe: the answer is yes, no or maybe
+    number: the answer is one number, as in word problems and calculations
+    math: the answer is an exact expression, as in algebra, calculus or competition mathematics
+    text: the answer is a name, a date, a term or another short phrase
+    open: the answer is an explanation, advice or other prose"""
+
+    description: str = dspy.InputField()
+    setup: str = dspy.OutputField(
+        desc="Reply with two lines:\nFormat: <its name>\nLanguage: <the language that the description is written "
+        "in, or asks for>"
+    )
+
+
+class SeedKeywords(dspy.Signature):
+    """List core concepts and skills that questions for this task would test. Make them specific, and different
+    from each other and from any known keywords."""
+
+    task: str = dspy.InputField()
+    language: str = dspy.InputField()
+    count: int = dspy.InputField()
+    known_keywords: list[str] = dspy.InputField()
+    keywords: list[str] = dspy.OutputField(desc=_KEYWORD_LIST)
+
+
+class ExpandPrerequisite(dspy.Signature):
+    """List new, simpler concepts that a learner must know before the given keywords. Stay within the task."""
+
+    task: str = dspy.InputField()
+    language: str = dspy.InputField()
+    count: int = dspy.InputField()
+    keywords_to_prepare_for: list[str] = dspy.InputField()
+    keywords: list[str] = dspy.OutputField(desc=_KEYWORD_LIST)
+
+
+class ExpandAdvanced(dspy.Signature):
+    """List new, more advanced concepts that build on the given keywords. Stay within the task and its level."""
+
+    task: str = dspy.InputField()
+    language: str = dspy.InputField()
+    count: int = dspy.InputField()
+    keywords_to_build_on: list[str] = dspy.InputField()
+    keywords: list[str] = dspy.OutputField(desc=_KEYWORD_LIST)
+
+
+class ExtractKeywords(dspy.Signature):
+    """List concepts from the passages that questions for this task could test. Leave out whatever lies outside
+    the task or its level."""
+
+    task: str = dspy.InputField()
+    language: str = dspy.InputField()
+    count: int = dspy.InputField()
+    passages: str = dspy.InputField()
+    keywords: list[str] = dspy.OutputField(desc=_KEYWORD_LIST)
+
+
+class GenerateBloomInstruction(dspy.Signature):
+    """You write questions for the task below. A question turns on the given keywords and fits the Bloom level.
+    It stands alone, states every fact needed, has exactly one right answer, and does not give that answer away."""
+
+    task: str = dspy.InputField()
+    language: str = dspy.InputField()
+    layout: str = dspy.InputField()
+    keywords: list[str] = dspy.InputField()
+    bloom_level: str = dspy.InputField()
+    wanted: str = dspy.InputField()
+    questions: list[Question] = dspy.OutputField(desc="Put each question between <question> and </question>.")
+
+
+class AnswerWithVote(dspy.Signature):
+    """You are an expert. Answer correctly and concisely, with the reasoning before the answer."""
+
+    task: str = dspy.InputField()
+    language: str = dspy.InputField()
+    question: str = dspy.InputField()
+    response: str = dspy.OutputField(desc="")
+
+
+class GroupByConclusion(dspy.Signature):
+    """Group the responses by their conclusion. Two belong together only if they give the same answer or advice in
+    substance, whatever their wording. One that differs on the main point stands alone."""
+
+    question: str = dspy.InputField()
+    responses: str = dspy.InputField()
+    groups: list[list[int]] = dspy.OutputField(
+        desc="Reply with one line for each group and nothing else, like this:\nGroup: <response numbers, with commas>"
+    )

@@ -1,0 +1,98 @@
+"""Progress and warnings on standard error: one live line on a terminal, plain lines anywhere else."""
+
+import logging
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+
+from ds2dspy.records import Status
+
+PLAIN_INTERVAL = 10.0
+
+
+def printable(text: str) -> str:
+    """Models' and servers' text must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+class _Line:
+    """The latest status, and the time left at its step's pace."""
+
+    def __init__(self) -> None:
+        self.status = Status("starting", 0, None, 0, 0, 0)
+        self._began = time.monotonic()
+
+    def update(self, status: Status) -> None:
+        if status.step != self.status.step or status.done < self.status.done:
+            self._began = time.monotonic()
+        self.status = status
+
+    def __str__(self) -> str:
+        status, spent = self.status, time.monotonic() - self._began
+        done = f" {status.done:,}/{status.total:,}" if status.total else f" {status.done:,}" if status.done else ""
+        parts = [status.step + done]
+        if status.step == "rows":
+            parts = [f"rows{done} kept", f"{status.dropped:,} dropped"]
+        if status.calls:
+            parts += [f"{status.calls:,} calls", f"{status.tokens:,} tokens"]
+        if status.total and 0 < status.done < status.total:
+            parts.append(f"{timedelta(seconds=round(spent * (status.total / status.done - 1)))} left")
+        return printable(", ".join(parts))
+
+
+class _Messages(logging.Handler):
+    """Each message once, on whatever standard error is now: the live display swaps it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = ("Warning: " if record.levelno >= logging.WARNING else "") + printable(record.getMessage())
+        if message not in self._said:
+            self._said.add(message)
+            print(message, file=sys.stderr)
+
+
+def _plainly(line: _Line) -> Callable[[Status], None]:
+    due, step = 0.0, ""
+
+    def watch(status: Status) -> None:
+        nonlocal due, step
+        line.update(status)
+        if status.step != step or time.monotonic() > due:
+            due, step = time.monotonic() + PLAIN_INTERVAL, status.step
+            print(line, file=sys.stderr, flush=True)
+
+    return watch
+
+
+@contextmanager
+def live() -> Iterator[Callable[[Status], None]]:
+    """Gives the `watch` argument of the API's functions."""
+    line, messages, logger = _Line(), _Messages(), logging.getLogger("ds2dspy")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(messages)
+    with ExitStack() as stack:
+        stack.callback(logger.removeHandler, messages)
+        if not sys.stderr.isatty():
+            yield _plainly(line)
+            return
+        from rich.console import Console
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        spinner = Spinner("dots")
+
+        def render() -> Spinner:
+            spinner.update(text=Text(str(line)))
+            return spinner
+
+        stack.enter_context(
+            Live(get_renderable=render, console=Console(stderr=True), transient=True, redirect_stdout=False)
+        )
+        yield line.update

@@ -1,0 +1,57 @@
+"""Write a dataset from a task description."""
+
+import shlex
+from argparse import ArgumentParser
+from typing import TYPE_CHECKING, Any
+
+from ds2dspy.cli.flags import add_generate_options
+from ds2dspy.errors import Stopped
+
+if TYPE_CHECKING:
+    from ds2dspy.output.run import Run
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, metavar="DIR", help="the run folder; the same command again resumes")
+    add_generate_options(parser)
+
+
+def run(**arguments: Any) -> None:
+    from ds2dspy.api import generate
+    from ds2dspy.cli.display import live
+
+    with live() as watch:
+        result = generate(**arguments, watch=watch)
+    finish(result)
+
+
+def finish(run: "Run") -> None:
+    """Print the summary of a written dataset. Raises `Stopped` if it fell short."""
+    summary = run.summary
+    counts, usage, settings = summary["counts"], summary["usage"], summary["settings"]
+    inferred = ", inferred from the description" if summary["format_inferred"] else ""
+    retrieval = "off. To turn it on, add --corpus with a file, a folder, wikipedia or pile."
+    cost = "price unknown" if usage["cost"] is None else f"${usage['cost']:,.4f}"
+    new = summary["this_command"]["calls"]
+    lines = {
+        "Format": f"{run.task.format}{inferred}",
+        "Keywords": _listed(counts["keywords"]),
+        "Retrieval": f"on, {summary['corpus']['passages']:,} passages" if summary["corpus"] else retrieval,
+        "Vote": f"N = {settings['votes']}, tau = {settings['tau']:.3g}; {counts['samples']:,} samples",
+        "Dropped": _listed(counts["dropped"]),
+        "Bad replies": usage["faults"] and _listed(usage["faults"]),
+        "Usage": f"{usage['calls']:,} calls, {usage['tokens']:,} tokens, {cost}"
+        + (f"; {usage['calls'] - new:,} of the calls came from the store" if new < usage["calls"] else ""),
+    }
+    print(f"Kept {counts['kept']:,} rows of {counts['candidates']:,} candidates in {run.folder / 'dataset.jsonl'}")
+    for label, text in lines.items():
+        if text:
+            print(f"  {label:<12}{text}")
+    if run.stopped:
+        raise Stopped(run.stopped)
+    print(f"Next: ds2dspy evaluate {shlex.quote(str(run.folder))} --benchmark BENCHMARK --student MODEL")
+
+
+def _listed(counts: dict[str, int]) -> str:
+    parts = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    return f"{sum(counts.values()):,} ({parts})" if counts else "0"

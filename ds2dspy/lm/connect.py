@@ -1,0 +1,123 @@
+"""From a model's name, or the user's `dspy.LM`, to an LM that goes through a gateway."""
+
+import os
+from collections.abc import Callable
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+import dspy
+from dspy.clients.requests import generation_options
+from dspy.lm15 import Message, Request, Response
+from dspy.lm15 import Usage as Tokens
+from dspy.utils.callback import with_callbacks
+
+from ds2dspy.errors import UserError
+from ds2dspy.lm.engines import KEY_VARIABLE, DspyEngine, Engine, HttpEngine, LocalEngine
+from ds2dspy.lm.gateway import Gateway
+from ds2dspy.lm.loop import run_sync
+from ds2dspy.lm.store import Store
+from ds2dspy.lm.usage import Budget, listed_price
+from ds2dspy.records import Progress, no_progress
+from ds2dspy.settings import Price
+
+LOCAL = "local:"
+LOCAL_TIMEOUT = 3600.0
+
+
+class _AsyncEngine:
+    def __init__(self, gateway: Gateway) -> None:
+        self.gateway = gateway
+
+    async def complete(self, request: Request) -> Response:
+        reply = await self.gateway.complete(request)
+        tokens = Tokens(input_tokens=reply.input_tokens, output_tokens=reply.output_tokens)
+        return Response(None, request.model, Message.assistant(reply.text), reply.finish, tokens)
+
+
+class _SyncEngine:
+    def __init__(self, engine: _AsyncEngine) -> None:
+        self.engine = engine
+
+    def complete(self, request: Request) -> Response:
+        return run_sync(self.engine.complete(request))
+
+
+class StoredLM(dspy.BaseLM):
+    """A DSPy LM whose every call goes through `gateway`."""
+
+    def __init__(self, model: str, gateway: Gateway, **defaults: Any) -> None:
+        engine = _AsyncEngine(gateway)
+        super().__init__(model, cache=False, num_retries=0, engine=_SyncEngine(engine), async_engine=engine, **defaults)
+        self.gateway = gateway
+
+    @with_callbacks
+    async def acall(self, prompt: Request | str | None = None, **options: Any) -> Any:
+        if not isinstance(prompt, Request):
+            return await super().acall(prompt, **options)
+        # DSPy's own path hops through threads. That costs CPU, and stored replies would come back in any order.
+        response = await self.async_engine.complete(prompt)
+        if tracker := dspy.settings.usage_tracker:
+            used = response.usage
+            tracker.add_usage(self.model, {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens})
+        return response
+
+    def __deepcopy__(self, _: dict) -> "StoredLM":
+        return self
+
+    def close(self) -> None:
+        run_sync(self.gateway.engine.close())
+
+
+def _on_this_network(base_url: str) -> bool:
+    host = urlsplit(base_url).hostname or ""
+    try:
+        return ip_address(host).is_private
+    except ValueError:
+        return "." not in host
+
+
+def connect(
+    model: str | dspy.BaseLM,
+    store: Store,
+    budget: Budget,
+    *,
+    base_url: str | None = None,
+    key_variable: str = KEY_VARIABLE,
+    price: Price | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    progress: Progress = no_progress,
+    on_reply: Callable[[Gateway], None] = lambda _: None,
+) -> StoredLM:
+    """Sends nothing and loads nothing yet. Close the LM when done."""
+    engine: Engine
+    defaults: dict[str, Any] = {}
+    name = model if isinstance(model, str) else model.model
+    if base_url and (not isinstance(model, str) or name.startswith(LOCAL)):
+        raise UserError("A base URL needs the name that its server knows the model by: pass --model (or --student).")
+    if base_url:
+        engine = HttpEngine(base_url, os.environ.get(key_variable, ""))
+        # The table knows no such host, and loading it takes half a second.
+        price = price or (None if _on_this_network(base_url) else listed_price(name, base_url))
+    elif isinstance(model, str) and name.startswith(LOCAL):
+        engine = LocalEngine(name.removeprefix(LOCAL), progress)
+        price, timeout = price or (0.0, 0.0), timeout or LOCAL_TIMEOUT
+        concurrency = concurrency or engine.server.slots
+    else:
+        if isinstance(model, str) and not name.partition("/")[2] and ":" not in name:
+            raise UserError(
+                f"Where is the model '{name}'? Add --base-url for a server, or write provider/{name}, "
+                "or local: and a Hub id or path."
+            )
+        lm = dspy.LM(model) if isinstance(model, str) else model
+        engine, defaults = DspyEngine(lm), generation_options(lm)
+        url = lm.kwargs.get("api_base") or lm.kwargs.get("base_url")
+        price = price or (listed_price(name.partition("/")[2], url) if url else listed_price(name, None))
+    if budget.max_cost is not None and price is None:
+        raise UserError(
+            f"--max-cost needs the price of '{name}', which is not in the table. "
+            "Give it as --price IN,OUT (dollars per million tokens), or cap with --max-calls."
+        )
+    gateway = Gateway(engine, store, budget, price=price, concurrency=concurrency, timeout=timeout, on_reply=on_reply)
+    return StoredLM(name, gateway, **defaults)

@@ -1,0 +1,93 @@
+"""A run folder, for writing: who may use it, and its dataset files."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ds2dspy.errors import UserError
+from ds2dspy.files import json_line, replacing, write_json
+from ds2dspy.lm.store import Store
+from ds2dspy.output.run import FORMAT_VERSION, Run
+from ds2dspy.records import Candidate, Keyword
+from ds2dspy.task import Task
+
+_LINE_FILES = ("dataset", "dropped", "samples", "keywords")
+
+
+@contextmanager
+def open_store(folder: Path) -> Iterator[Store]:
+    """Locks the folder against other processes. The lock dies with this one."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock", thread_local=False).acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"Another process is using {folder}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise UserError(f"Cannot write to the folder {folder}: {error.strerror}. Choose another --out.") from None
+    with lock, closing(Store(folder / "replies.sqlite")) as store:
+        yield store
+
+
+def claim(folder: Path, task: Task, store: Store) -> None:
+    """A folder belongs to the first task that got a reply or a row in it."""
+    has_lines = any((folder / f"{name}.jsonl").exists() for name in _LINE_FILES)
+    if (folder / "run.json").exists():
+        owner = Run(folder).task.description
+        if owner == task.description:
+            return
+        if has_lines or not store.is_empty():
+            raise UserError(f"{folder} holds a run of another task ({owner[:60]!r}). Choose another --out.")
+    elif has_lines:
+        raise UserError(f"{folder} holds dataset files that are not from a ds2dspy run. Choose another --out.")
+    write_json(folder / "run.json", {"format_version": FORMAT_VERSION, "task": task.model_dump()})
+
+
+class DatasetFiles:
+    """Candidates stream to disk, and replace the folder's files only on `publish`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.kept = self.voted = self.samples = 0
+        self.dropped: Counter[str] = Counter()
+        self._stack = ExitStack()
+        self._files = {name: self._stack.enter_context(replacing(folder / f"{name}.jsonl")) for name in _LINE_FILES}
+
+    def add(self, candidate: Candidate) -> None:
+        self._files["dataset" if candidate.kept else "dropped"].write(json_line(candidate.as_line()))
+        if candidate.reason:
+            self.dropped[candidate.reason] += 1
+        else:
+            self.kept += 1
+        if candidate.samples:
+            self.voted += 1
+            self.samples += len(candidate.samples)
+            samples = [
+                {name: getattr(sample, name) for name in ("response", "options", "answer", "agrees", "fault")}
+                for sample in candidate.samples
+            ]
+            self._files["samples"].write(json_line({"id": candidate.id, "samples": samples}))
+
+    def counts(self, keywords: list[Keyword]) -> dict[str, Any]:
+        return {
+            "keywords": dict(Counter(keyword.origin for keyword in keywords)),
+            "candidates": self.kept + self.dropped.total(),
+            "voted": self.voted,
+            "samples": self.samples,
+            "kept": self.kept,
+            "dropped": dict(self.dropped.most_common()),
+        }
+
+    def publish(self, keywords: list[Keyword], summary: dict[str, Any]) -> None:
+        self._files["keywords"].writelines(map(json_line, keywords))
+        for file in self._files.values():
+            file.flush()  # a full disk must show before the first file is replaced
+        self._stack.close()
+        write_json(self.folder / "run.json", summary)
+
+    def close(self) -> None:
+        """Throws away what was not published."""
+        self._stack.__exit__(GeneratorExit, GeneratorExit(), None)

@@ -1,0 +1,67 @@
+"""Reads the lists that models write, and tells spelling variants of a keyword apart from new ones."""
+
+import re
+import unicodedata
+
+MAX_WORDS, MAX_LENGTH = 7, 80
+
+_BULLET = re.compile(r"[\s*#]{0,8}(?:\(?\d{1,3}(?:[.):]\*{0,2}(?!\d)|[、）．])|[-*•–+]\s|・)\s*")
+_GLOSS = re.compile(r":\s|：|\s[-–—]\s|\s[(（]|（")
+_COMMA = re.compile(r",(?!\d{3})|[;，、；،]")
+_SENTENCE_END = tuple(".!?:。！？：")
+_VARIANTS = [
+    (re.compile(pattern), plain)
+    for pattern, plain in [
+        (r"['’]s\b", ""),
+        (r"&", "and"),
+        (r"(?<=[a-z]{2})ies\b", "y"),
+        (r"(?<=[a-z])(x|ch|sh|ss)es\b", r"\1"),
+        (r"(?<=[a-z]{2}[a-hj-rtv-z])s\b", ""),
+        (r"(?<=[a-z]{3})([iy])s(ation|ed?|ing)\b", r"\1z\2"),
+        (r"(?<=[a-z]{3})our\b", "or"),
+    ]
+]
+
+
+def _tidy(item: str) -> str:
+    item = _GLOSS.split(item.replace("**", "").strip(), maxsplit=1)[0]
+    if "\\" not in item:  # an underscore in LaTeX is a subscript
+        item = item.replace("_", " ")
+    return " ".join(item.strip(" \t*`\"'“”[],;:").rstrip(".。").split())
+
+
+def _is_keyword(item: str) -> bool:
+    return any(map(str.isalpha, item)) and len(item) <= MAX_LENGTH and len(item.split()) <= MAX_WORDS
+
+
+def read_list(reply: str) -> list[str]:
+    """Keywords from bullets, numbers, plain lines or commas. Prose gives none."""
+    lines = [line.strip() for line in reply.splitlines() if line.strip() and not line.startswith("```")]
+    items = [line[bullet.end() :] for line in lines if (bullet := _BULLET.match(line))]
+    if not items:
+        for line in lines:
+            parts = _COMMA.split(line)
+            if len(parts) > 3 or not line.rstrip("*").endswith(_SENTENCE_END):
+                parts[0] = parts[0].rpartition(": ")[2] if len(parts) > 2 else parts[0]
+                items += parts
+        if len(items) < 2:
+            return []
+    return [keyword for keyword in map(_tidy, items) if _is_keyword(keyword)]
+
+
+def spelling_key(keyword: str) -> str:
+    """The same for "Bond yields", "bond-yield" and "BOND YIELD", in any script; not for C, C# and C++."""
+    key = unicodedata.normalize("NFKC", keyword).casefold().replace("_", " ")
+    for pattern, plain in _VARIANTS:
+        key = pattern.sub(plain, key)
+    return "".join(char for char in key if char == "#" or unicodedata.category(char)[0] not in "PZC")
+
+
+def read_groups(reply: str) -> list[list[int]]:
+    """The response numbers on each line such as "Group 2: 1, 3". Remarks after them are left out."""
+    groups = []
+    for line in reply.replace("*", "").splitlines():
+        numbers = re.sub(r"(?i)responses?|and|[\[\]<>#&]", " ", re.split("[:：]", line, maxsplit=1)[-1])
+        if found := re.match(r"\s*(\d[\d,，、\s]{0,400})(?:$|[.(–-](?!\s*\w+\s*$))", numbers):
+            groups.append([int(number) for number in re.findall(r"\d{1,4}", found[1])])
+    return groups

@@ -1,0 +1,133 @@
+"""Reads questions out of a writer's reply, and finds those that are not worth a vote."""
+
+import re
+from dataclasses import replace
+
+from ds2dspy.records import Question
+
+MAX_LENGTH = 8000
+MIN_OPTIONS = 3
+"""With two options, a favourite letter makes a majority in any order."""
+MIN_PASSAGE_BYTES = 160
+
+_LABELS = (
+    r"(?:(?:multiple.choice|word|math) )?(?:question|problem)|pregunta|problema|problème|frage|aufgabe|domanda|pergunta"
+    r"|вопрос|задача|问题|問題|题目|질문|문제|प्रश्न|سؤال"
+)
+_TAGGED = re.compile(r"<question\b[^>\n]{0,20}>", re.I)
+_HEADING = re.compile(rf"^[#* ]{{0,8}}(?:{_LABELS}) ?\d{{0,2}}[* ]{{0,4}}(?:[:：]|(?<=\d)\.|$)[* ]{{0,4}}", re.I | re.M)
+_PREAMBLE = re.compile(
+    r"\A(?:(?:sure|certainly|okay|of course)\b[^\n]{0,200}\n|here(?:['’]s| is| are)\b[^\n]{0,200}?"
+    r"\b(?:question|problem)s?\b[^\n:]{0,200}(?::|\.\n))\s*",
+    re.I,
+)
+_AFTERWORD = re.compile(
+    r"(?:^[-#*( ]{0,8}|(?<=[?？.]) [*(]{0,3})(?:(?:the )?(?:correct|final|right) (?:answer|option)|answer|solution|explanation"
+    r"|rationale|hint|bloom level|keywords?|respuesta|réponse|antwort|ответ|答案|解析)[* ]{0,4}[:：]|<(?:answer|solution)>",
+    re.I | re.M,
+)
+_OPTION = re.compile(r"^[-* ]{0,6}[(（]?([A-Ja-j])[.)）．、:]\*{0,2}\s*(\S.*)$")
+_INLINE_OPTION = re.compile(r"\s(?=\(?[A-E][.)] \S)")
+_OPTIONS_LABEL = re.compile(r"\n[* ]{0,4}(?:answer )?(?:options|choices)[:* ]{0,6}\Z", re.I)
+
+_MARKED_RIGHT = re.compile(r"[(\[](?:the )?(?:correct|right|answer)\b[^)\]]{0,12}[)\]]|[✓✔✅]|(?:-|→) correct\b", re.I)
+_STATES_ANSWER = re.compile(
+    r"\b(?:the|correct) answer (?:is|would be|should be)\W{1,4}(?:[A-J]\b|\d|yes\b|no\b)|\\boxed\{[^}]"
+)
+_POINTS_TO = (
+    r"\b(?:(?:{0})s? (?:above|below|shown|provided|attached|\d\b)|(?:following|above|attached|accompanying) (?:{0}){1})"
+)
+_PICTURE = re.compile(
+    _POINTS_TO.format("figure|diagram|graph|chart|image|picture|photo|exhibit", r"\b")
+    + r"|\b(?:shown|see|refer to|look at)(?: in| on)? the (?:figure|diagram|graph|chart|image|picture)\b"
+    r"|\b(?:previous|preceding) (?:question|problem)\b|\b(?:question|problem) (?:above|\d\b)|\bsame \w+ as (?:above|before)",
+    re.I,
+)
+_TEXT = re.compile(
+    _POINTS_TO.format("table|passage|text|excerpt|article|abstract|scenario|data|information", r"\b")
+    + r"|\b(?:according to|based on|in|from) the (?:passage|excerpt|article|abstract|text|table)\b(?! of)",
+    re.I,
+)
+
+
+def read_questions(reply: str) -> list[Question]:
+    """Each question without the writer's preamble, answer and remarks. An untagged reply is one question."""
+    blocks = _TAGGED.split(reply)[1:] or [reply]
+    return [_read(block) for block in blocks if block.strip()]
+
+
+def _read(block: str) -> Question:
+    inside, *after = re.split(r"(?i)</question\s?\d?>", block[: 4 * MAX_LENGTH], maxsplit=1)
+    text = _PREAMBLE.sub("", inside.strip())
+    text, options = _split_options(_AFTERWORD.split(text, maxsplit=1)[0])
+    if not options and after:  # some writers close the tag before the options
+        options = _split_options(_AFTERWORD.split(after[0], maxsplit=1)[0])[1]
+    text = _OPTIONS_LABEL.sub("", _HEADING.sub("", text).strip())
+    text = re.sub(r"(?is)(?<=[?？])\s+[*(]{0,3}note[*:]{1,3}.*", "", text)
+    stated = re.findall(r"(?im)(?:^|\s)\W{0,3}answer\W{0,3}:.*", block)
+    return Question(re.sub(r"\n{3,}", "\n\n", text).strip(), options, answer=stated[-1] if stated else None)
+
+
+def _split_options(text: str) -> tuple[str, list[str]]:
+    """The text before the first run of lettered options, and that run. A repeated list and any remarks fall away."""
+    lines: list[str] = []
+    for line in text.splitlines():
+        parts = _INLINE_OPTION.split(line)
+        letters = "".join(part.lstrip("(")[:1] for part in parts if _OPTION.match(part))
+        lines += parts if letters.startswith("ABC") else [line]
+    start = next((at for at, line in enumerate(lines) if (m := _OPTION.match(line)) and m[1] in "Aa"), len(lines))
+    options: list[str] = []
+    for line in filter(str.strip, lines[start:]):
+        found = _OPTION.match(line)
+        if found and ord(found[1].upper()) - ord("A") == len(options):
+            options.append(found[2].strip())
+        elif not found and line.startswith("  "):
+            options[-1] += f" {line.strip()}"
+        else:
+            break
+    return ("\n".join(lines[:start]), options) if len(options) > 1 else (text, [])
+
+
+def screened(question: Question, format: str) -> Question:
+    """`question`, with the reason to drop it if there is one."""
+    if format == "yes_no_maybe" and all(
+        option.lower().strip(".") in ("yes", "no", "maybe") for option in question.options
+    ):
+        question = replace(question, options=[])
+    if _malformed(question, format):
+        return replace(question, fault="malformed")
+    if _gives_away(question):
+        return replace(question, fault="gives_away_answer")
+    if _PICTURE.search(question.text) or (_TEXT.search(question.text) and not _holds_material(question.text)):
+        return replace(question, fault="missing_reference")
+    return question
+
+
+def _malformed(question: Question, format: str) -> bool:
+    text, options = question.text, question.options
+    if not 10 <= len(text.encode()) <= MAX_LENGTH or re.search(
+        r"(?i)\A(?:i['’]m sorry|i can(?:not|['’]t)|as an ai)\b", text
+    ):
+        return True
+    if format == "choice":
+        distinct = {" ".join(option.split()).rstrip(".") for option in options}
+        return len(options) < MIN_OPTIONS or len(distinct) < len(options)
+    if format == "yes_no_maybe" and not _holds_material(text):
+        return True
+    # Lettered parts or two questions have no single answer.
+    return bool(options) or (format != "open" and len(re.findall("[?？]", text)) > 1)
+
+
+def _gives_away(question: Question) -> bool:
+    if _STATES_ANSWER.search(question.text.replace("The answer", "the answer")):
+        return True
+    if any(map(_MARKED_RIGHT.search, question.options)) or sum("**" in option for option in question.options) == 1:
+        return True
+    quoted = [option for option in question.options if option.lower().rstrip(".") in question.text.lower()]
+    return len(quoted) == 1 and len(quoted[0].split()) >= 4
+
+
+def _holds_material(text: str) -> bool:
+    """Whether there is a passage, a quotation or a table beside the question itself."""
+    rest = re.sub(r"[^.\n。!?？]{0,400}[?？]\s*\Z", "", text[-2000:])
+    return len(rest.encode()) >= MIN_PASSAGE_BYTES or len(re.findall(r"\d+", text)) >= 3 or text.count('"') >= 2

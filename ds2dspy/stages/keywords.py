@@ -1,0 +1,113 @@
+"""Stage 1: seed keywords, rounds of expansion in both directions, and retrieval.
+
+The pool grows in waves, each wider than the last, and only when the plan needs more. So keyword work scales with
+the rows, and a larger run begins as a smaller one does.
+"""
+
+from collections.abc import Coroutine
+from dataclasses import dataclass, field
+from typing import Any
+
+import dspy
+
+from ds2dspy.corpus import Corpus
+from ds2dspy.lm.ask import ATTEMPTS, ask
+from ds2dspy.lm.loop import together
+from ds2dspy.records import Keyword
+from ds2dspy.screen.lists import spelling_key
+from ds2dspy.seeds import sample_of
+from ds2dspy.settings import Settings
+from ds2dspy.signatures import ExpandAdvanced, ExpandPrerequisite, ExtractKeywords, SeedKeywords
+from ds2dspy.stages.stage import Stage, about, unusable
+from ds2dspy.task import Task
+
+WIDEST_WAVE = 27
+
+
+@dataclass
+class Pool:
+    keywords: list[Keyword] = field(default_factory=list)
+    waves: int = 0
+    dry: bool = False
+    """The last wave found fewer new keywords than it made calls."""
+    upto: list[dict[str, str]] = field(default_factory=list)
+    """For each round, the keywords of that round and earlier ones, by spelling key.
+
+    Samples are drawn from these. They hold nothing from later rounds, so a deeper run repeats a shallower one's calls.
+    """
+
+    def add(self, keyword: Keyword) -> None:
+        key = spelling_key(keyword.keyword)
+        if key not in self.upto[-1]:
+            self.keywords.append(keyword)
+        for known in self.upto[keyword.round :]:
+            known.setdefault(key, keyword.keyword)
+
+    def known(self, round: int) -> list[str]:
+        return list(self.upto[round].values())
+
+
+class KeywordGrower(Stage):
+    """Adds one wave to `pool`, and gives the new `keywords`."""
+
+    def __init__(self, settings: Settings | None = None, corpus: Corpus | None = None) -> None:
+        super().__init__(settings)
+        self.corpus = corpus
+        self.seed = dspy.Predict(SeedKeywords)
+        self.prerequisite = dspy.Predict(ExpandPrerequisite)
+        self.advanced = dspy.Predict(ExpandAdvanced)
+        self.retrieved = dspy.Predict(ExtractKeywords)
+
+    async def aforward(self, task: Task, pool: Pool | None = None) -> dspy.Prediction:
+        pool = pool or Pool()
+        pool.upto = pool.upto or [{} for _ in range(self.settings.depth + 1)]
+        before, calls = len(pool.keywords), 0
+        lanes = [(pool.waves, lane) for lane in range(min(3**pool.waves, WIDEST_WAVE))]
+
+        async def gather(lists: list[Coroutine[Any, Any, list[Keyword]]]) -> None:
+            nonlocal calls
+            calls += len(lists)
+            for keywords in await together(lists):
+                for keyword in keywords:
+                    pool.add(keyword)
+
+        for round in range(self.settings.depth + 1):
+            known = pool.known(max(round - 1, 0))
+            origins = ["prerequisite", "advanced"] if round else ["seed"]
+            await gather([self._expand(task, origin, round, lane, known) for origin in origins for lane in lanes])
+            if self.corpus and self.settings.passages:
+                known = pool.known(round)
+                await gather([self._retrieve(task, self.corpus, round, lane, known) for lane in lanes])
+        new = pool.keywords[before:]
+        pool.waves, pool.dry = pool.waves + 1, len(new) < calls
+        return dspy.Prediction(keywords=new)
+
+    async def _expand(self, task: Task, origin: Any, round: int, lane: object, known: list[str]) -> list[Keyword]:
+        item = (origin, round, lane)
+        predict = getattr(self, origin)
+        shown = sample_of(known, self.settings.sample_size, self.settings.seed, item)
+        *_, name = predict.signature.input_fields
+        keywords = await self._list(predict, task, item, essential=not known, **{name: shown})
+        return [Keyword(keyword, origin, round, shown if round else []) for keyword in keywords]
+
+    async def _retrieve(self, task: Task, corpus: Corpus, round: int, lane: object, known: list[str]) -> list[Keyword]:
+        item = ("retrieved", round, lane)
+        query = sample_of(known, self.settings.sample_size, self.settings.seed, item)
+        passages = corpus.search(" ".join([task.description, *query]), self.settings.passages)
+        if not passages:
+            return []
+        text = "".join(f"\n\n{passage.text}" for passage in passages)
+        sources = list(dict.fromkeys(passage.source for passage in passages))
+        keywords = await self._list(self.retrieved, task, item, essential=False, passages=text)
+        return [Keyword(keyword, "retrieved", round, query, sources) for keyword in keywords]
+
+    async def _list(self, predict: dspy.Predict, task: Task, item: object, essential: bool, **inputs: Any) -> list[str]:
+        count = self.settings.sample_size
+        for again in range(ATTEMPTS if essential else 1):
+            listed = await ask(predict, self.settings, (item, again), **about(task), count=count, **inputs)
+            if listed.fault or listed.keywords:
+                break
+        keywords = [] if listed.fault else listed.keywords[: 2 * count]
+        if essential and not keywords:
+            raise unusable("keywords", listed, "Try a larger or instruction-tuned model.")
+        return keywords

@@ -1,0 +1,36 @@
+"""Stage 0: the answer format and the language, where the user gave only a description."""
+
+import re
+
+import dspy
+
+from ds2dspy.lm.ask import ask
+from ds2dspy.records import FORMAT_NAMES
+from ds2dspy.settings import Settings
+from ds2dspy.signatures import DescribeTask
+from ds2dspy.stages.stage import Stage, unusable
+from ds2dspy.task import Task
+
+_FORMAT = re.compile(rf"(?:format|\A)\W*(?:multiple.)?({'|'.join(FORMAT_NAMES).replace('_', '.')})\b", re.I)
+_LANGUAGE = re.compile(r"language\W+(\w[\w ]{1,30})", re.I)
+
+
+class TaskReader(Stage):
+    """Gives the `task` with its format and language filled in."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        super().__init__(settings)
+        self.describe = dspy.Predict(DescribeTask)
+
+    async def aforward(self, task: Task) -> dspy.Prediction:
+        if task.format and task.language:
+            return dspy.Prediction(task=task)
+        # Greedy and unseeded: runs that differ in their seed must not differ in their format.
+        settings = self.settings.changed(seed=0, temperature=0)
+        setup = await ask(self.describe, settings, "setup", description=task.description)
+        reply = "" if setup.fault else setup.reply
+        format, language = _FORMAT.search(reply), _LANGUAGE.search(reply)
+        if not (task.format or format):
+            raise unusable("answer format", setup, f"Name one with --format: {', '.join(FORMAT_NAMES)}.")
+        found = {"format": format and format[1], "language": language and language[1].strip()}
+        return dspy.Prediction(task=task.changed(**{name: getattr(task, name) or found[name] for name in found}))

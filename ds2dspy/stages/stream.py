@@ -1,0 +1,147 @@
+"""Runs candidates side by side, with no barrier between writing and voting, and confirms them in plan order."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Protocol
+
+import dspy
+
+from ds2dspy.errors import Stopped
+from ds2dspy.records import Brief, Candidate, Keyword, Progress, Question
+from ds2dspy.screen.duplicates import NearDuplicates
+from ds2dspy.screen.overlap import Overlap
+from ds2dspy.seeds import digest
+
+Draft = Callable[[], Awaitable[tuple[Brief, Question]]]
+"""Writes one question when called."""
+
+
+class Source(Protocol):
+    """Where questions come from: the method's plan, or a baseline."""
+
+    keywords: list[Keyword]
+
+    async def next(self, at_least: int) -> Draft:
+        """`at_least` drafts are sure to be taken in all, so what they need can be fetched ahead."""
+
+    def pending(self) -> list[asyncio.Task[None]]:
+        """Such fetching, if any is under way."""
+
+
+class Stream:
+    def __init__(
+        self,
+        source: Source,
+        vote: Callable[[Question], Awaitable[dspy.Prediction]],
+        exclude: Overlap | None,
+        emit: Callable[[Candidate], None],
+    ) -> None:
+        self.source, self.vote, self.exclude, self.emit = source, vote, exclude, emit
+        self._duplicates = NearDuplicates()
+        self._finished: dict[int, Candidate] = {}
+        self._confirmed = self._kept = self._dropped = 0
+        self._streak: Counter[str | None] = Counter()
+        self._letters: Counter[str | None] = Counter()
+        self._errors: list[Exception] = []
+
+    async def run(self, rows: int, width: Callable[[], int], progress: Progress) -> None:
+        """A candidate starts only while kept plus undecided is below `rows`, so none is paid for in vain.
+
+        After an error the running ones finish, since their calls are paid for. Whatever has finished is confirmed,
+        also after Ctrl-C.
+        """
+        running: set[asyncio.Task[None]] = set()
+        ended = asyncio.Event()
+        started = 0
+        try:
+            while running or (not self._errors and self._kept < rows):
+                if started:
+                    progress("rows", self._kept, rows)
+                if self._errors or started - self._dropped >= rows or len(running) >= width():
+                    ended.clear()
+                    await ended.wait()
+                    continue
+                try:
+                    draft = await self.source.next(rows + self._dropped)
+                except Exception as error:
+                    self._errors.append(error)
+                    continue
+                task = asyncio.create_task(self._settle(started, draft))
+                task.add_done_callback(running.discard)
+                task.add_done_callback(lambda _: ended.set())
+                running.add(task)
+                started += 1
+            progress("rows", self._kept, rows)
+            await asyncio.gather(*self.source.pending(), return_exceptions=True)
+        finally:
+            for task in [*running, *self.source.pending()]:
+                task.cancel()
+            with suppress(Stopped):
+                for position in sorted(self._finished):
+                    self._confirm(position)
+        if self._errors:
+            raise self._errors[0]
+
+    async def _settle(self, position: int, draft: Draft) -> None:
+        try:
+            self._finished[position] = candidate = await self._decide(position, draft)
+            self._dropped += not candidate.kept
+            while self._confirmed in self._finished:
+                self._confirm(self._confirmed)
+                self._confirmed += 1
+        except Exception as error:
+            self._errors.append(error)
+
+    async def _decide(self, position: int, draft: Draft) -> Candidate:
+        brief, question = await draft()
+        id = f"q{digest(position, brief, question.text).hex()[:15]}"
+        if question.fault:
+            return Candidate(id, brief, question, question.fault)
+        text = "\n".join([question.text, *sorted(question.options)])
+        if self.exclude and self.exclude.find(text) is not None:
+            return Candidate(id, brief, question, "benchmark_overlap")
+        self._duplicates.add(position, text)
+        if self._duplicates.earlier(position) is not None:
+            return Candidate(id, brief, question, "duplicate")
+        voted = await self.vote(question)
+        return Candidate(id, brief, question, voted.reason, voted.samples)
+
+    def _confirm(self, position: int) -> None:
+        self._stop_if_spent()
+        candidate = self._finished.pop(position)
+        if candidate.samples and self._duplicates.earlier(position) is not None:  # its twin was slower
+            self._dropped += candidate.kept
+            candidate = replace(candidate, reason="duplicate", samples=[])
+        if candidate.kept:
+            # Of the orders in which a majority saw the options, take the one that evens out the right letters.
+            agreeing = [sample for sample in candidate.samples if sample.agrees]
+            chosen = min(agreeing, key=lambda sample: self._letters[sample.answer])
+            self._letters[chosen.answer if chosen.options else None] += 1
+            candidate = replace(candidate, chosen=chosen)
+            self._kept += 1
+            self._streak.clear()
+        else:
+            self._streak[candidate.reason] += 1
+            self._last_dropped = candidate
+        self.emit(candidate)
+        self._stop_if_spent()
+
+    def _stop_if_spent(self) -> None:
+        """The more rows a run has given, the longer a dry spell must be to end it."""
+        if self._streak.total() < min(40 + 5 * self._kept, 200):
+            return
+        reasons = ", ".join(f"{count} {reason}" for reason, count in self._streak.most_common())
+        spell = f"the last {self._streak.total()} candidates were all dropped ({reasons})"
+        if self._streak.most_common(1)[0][0] == "duplicate":
+            raise Stopped(
+                f"The model has run out of new questions: {spell}. "
+                "Broaden the description, add a --corpus, or raise --depth or --temperature."
+            )
+        last = self._last_dropped
+        raise Stopped(
+            f"The model gives no more usable rows: {spell}. Check --format, or try a stronger model.\n"
+            f"Its last reply: {(last.samples[-1].response if last.samples else last.question.text)[:300]!r}"
+        )

@@ -1,0 +1,70 @@
+"""Stage 2: questions on a keyword or a pair, at a Bloom level."""
+
+import dspy
+
+from ds2dspy.lm.ask import ask
+from ds2dspy.records import Brief, Question
+from ds2dspy.screen.questions import screened
+from ds2dspy.seeds import seed_of
+from ds2dspy.settings import Settings
+from ds2dspy.signatures import GenerateBloomInstruction
+from ds2dspy.stages.stage import Stage, about
+from ds2dspy.task import Task
+
+# Worded so that each level can still end in one checkable answer.
+BLOOM = {
+    "remember": "recall one fact, definition or rule",
+    "understand": "interpret or classify an example",
+    "apply": "use a rule on a concrete case",
+    "analyze": "compare cases, or work back from a result to its cause",
+    "evaluate": "judge between alternatives by a stated criterion",
+    "create": "put parts together into a plan or design that meets stated conditions",
+}
+LAYOUTS = {
+    "choice": "a question, then four options on lines A. to D., of which exactly one is right",
+    "yes_no_maybe": "a passage of three to five sentences with the evidence and no conclusion, then one yes-or-no "
+    "question about it",
+    "number": "a problem that gives all its numbers and ends in one question, whose answer is a single number",
+    "math": "a problem that asks for one exact value or expression, not for a proof",
+    "text": "one question whose answer is a word or a short phrase",
+    "open": "one question or request that is answered in a paragraph with a clear conclusion",
+}
+STEERS = ["yes", "no", "yes", "no", "maybe"]
+
+
+class QuestionWriter(Stage):
+    """Gives `questions_per_call` `questions`. One that is not worth a vote has a `fault`."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        super().__init__(settings)
+        self.write = dspy.Predict(GenerateBloomInstruction)
+
+    async def aforward(self, task: Task, brief: Brief) -> dspy.Prediction:
+        format, count = task.answer_format, self.settings.questions_per_call
+        level = brief.bloom_level
+        written = await ask(
+            self.write,
+            self.settings,
+            brief,
+            **about(task),
+            layout=LAYOUTS[format] + (CHECK if self.settings.writer_check else ""),
+            keywords=list(brief.keywords),
+            bloom_level=f"{level} ({BLOOM[level]})" if level else "",
+            wanted=self._wanted(format, brief),
+        )
+        questions = [] if written.fault else [screened(question, format) for question in written.questions[:count]]
+        missing = Question("" if questions else written.reply, fault=written.fault or "malformed")
+        return dspy.Prediction(questions=questions + [missing] * (count - len(questions)))
+
+    def _wanted(self, format: str, brief: Brief) -> str:
+        count = self.settings.questions_per_call
+        wanted = "1 question" if count == 1 else f"{count} unrelated questions"
+        if format != "yes_no_maybe" or not self.settings.balance:
+            return wanted
+        # Left alone, writers ask nearly only questions whose answer is yes.
+        start = seed_of(self.settings.seed, brief)
+        answers = [STEERS[(start + index) % len(STEERS)] for index in range(count)]
+        return f"{wanted}, where the right answer is {', then '.join(answers)}"
+
+
+CHECK = ". Before each question, plan it in one line outside the tags. After the tags, give its answer on a line Answer: ..."

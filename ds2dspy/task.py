@@ -1,0 +1,93 @@
+"""What the dataset is for: a description, a task file or a preset."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, StringConstraints
+
+from ds2dspy.checked import Checked, did_you_mean, read_toml
+from ds2dspy.errors import UserError
+from ds2dspy.records import FormatName
+
+MAX_DESCRIPTION = 20_000
+
+
+def _spelled_plainly(name: Any) -> Any:
+    return "_".join(name.lower().replace("/", " ").replace("-", " ").split()) if isinstance(name, str) else name
+
+
+AnyFormatName = Annotated[FormatName, BeforeValidator(_spelled_plainly)]
+
+
+class Task(Checked):
+    """The model is asked for a format or language that is not given."""
+
+    description: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_DESCRIPTION)]
+    format: AnyFormatName | None = None
+    language: str | None = None
+
+    @property
+    def answer_format(self) -> FormatName:
+        if self.format is None:
+            raise UserError("This stage needs the task's answer format. Pass Task(description=..., format=...).")
+        return self.format
+
+
+def _preset(format: FormatName, description: str) -> Task:
+    return Task(description=description, format=format, language="English")
+
+
+PRESETS = {
+    "cfa": _preset(
+        "choice",
+        "Exam questions for financial analysts, as in the CFA programme: ethics, quantitative methods, economics, "
+        "financial statements, corporate finance, equity, fixed income, derivatives and portfolio management.",
+    ),
+    "pubmedqa": _preset(
+        "yes_no_maybe",
+        "Biomedical research questions, each decided from the abstract of a study that gives its methods and "
+        "results but no conclusion.",
+    ),
+    "medqa": _preset(
+        "choice",
+        "Medical licensing exam questions: a patient's history, examination and test results, then a question on "
+        "the diagnosis, its mechanism or the next step in care.",
+    ),
+    "gpqa": _preset(
+        "choice",
+        "Graduate-level questions in physics, chemistry and biology that take expert knowledge and several steps "
+        "of reasoning.",
+    ),
+    "logiqa": _preset(
+        "choice",
+        "Logical reasoning questions: a short argument or set of conditions, then a question on what follows from "
+        "it, what it assumes, or what strengthens or weakens it.",
+    ),
+    "gsm8k": _preset(
+        "number",
+        "Grade-school word problems about everyday situations, solved in a few steps of basic arithmetic.",
+    ),
+    "math": _preset(
+        "math",
+        "High-school competition problems in algebra, geometry, number theory, counting, probability and "
+        "precalculus, each with one exact answer.",
+    ),
+}
+
+
+def load_task(source: str | Path | Task) -> Task:
+    if isinstance(source, Task):
+        return source
+    text = str(source).strip()
+    if text.lower() in PRESETS:
+        return PRESETS[text.lower()]
+    if isinstance(source, Path) or text.lower().endswith(".toml"):
+        return Task.parse(read_toml(Path(text)), where=text)
+    if text.lower().endswith((".txt", ".md", ".json", ".yaml", ".yml")) and len(text.split()) < 4:
+        raise UserError(f"'{text}' looks like a file. A task file is TOML, with a line like description = '...'.")
+    # A lone word is a slip far more often than a description. Scripts without spaces are not ASCII.
+    if text.isascii() and len(text.split()) < 2:
+        raise UserError(
+            f"'{text}' is not a preset. {did_you_mean(text, PRESETS)} Or describe the task in a sentence, in quotes."
+        )
+    return Task.parse({"description": text})

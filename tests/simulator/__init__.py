@@ -1,0 +1,1 @@
+"""A planted world served as chat completions. It proves the machinery, and says nothing about real models."""

@@ -1,0 +1,96 @@
+"""Plays every stage. It knows a stage by its inputs and output rule, which tuning a prompt doesn't change."""
+
+import re
+from dataclasses import dataclass
+from random import Random
+
+from tests.simulator import world
+
+FORMAT_CUES = {
+    "multiple-choice": "choice",
+    "yes": "yes_no_maybe",
+    "algebra": "math",
+    "name": "text",
+    "explain": "open",
+}
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """By default it errs on about a fifth of its samples, most of them on a hard fifth of the questions."""
+
+    easy_error: float = 0.1
+    hard_error: float = 0.6
+    hard_share: float = 0.2
+
+    def __call__(self, messages, rng):
+        system = messages[0]["content"] if messages[0]["role"] == "system" else ""
+        user = messages[-1]["content"]
+        if "Format: <its name>" in system:
+            format = next((name for cue, name in FORMAT_CUES.items() if cue in user.lower()), "number")
+            return f"Format: {format}\nLanguage: English"
+        if "numbered list of keywords" in system:
+            return list_keywords(user, rng)
+        if "between <question> and </question>" in system:
+            return write_questions(system, user, rng)
+        if "Group: <response numbers" in system:
+            return group(user)
+        hard = Random(user.partition("\n")[0]).random() < self.hard_share
+        return answer(user, rng, right=rng.random() >= (self.hard_error if hard else self.easy_error))
+
+
+def field(name, text):
+    found = re.search(rf"^{name}: (.*)", text, re.M)
+    return found[1] if found else ""
+
+
+def list_keywords(user, rng):
+    count = int(field("Count", user) or 10)
+    if "Passages:" in user:
+        words = re.findall(r"[^\W\d_]{6,}", user.partition("Passages:")[2]) or ["text"]
+        keywords = [f"{rng.choice(words).lower()} {rng.choice(world.TIERS[0])}" for _ in range(count)]
+    else:
+        top = max((world.TIER_OF[topic] for topic in world.topics_in(user)), default=0)
+        tier = top + 1 if "Keywords to build on:" in user else max(top - 1, 0) if "prepare for:" in user else 0
+        keywords = [world.keyword(rng, tier) for _ in range(count)]
+    return "\n".join(f"{number}. {keyword}" for number, keyword in enumerate(keywords, 1))
+
+
+def write_questions(system, user, rng):
+    layout, wanted = field("Layout", system), field("Wanted", user)
+    keywords = re.sub(r"\d", "", field("Keywords", user)).split("; ")
+    steers = re.findall(r"\b(yes|no|maybe)\b", wanted)
+    questions = []
+    for index in range(int(re.match(r"\d*", wanted)[0] or 1)):
+        question = world.problem(rng, keywords)
+        right = world.total(question)
+        if "options" in layout:  # like real writers, it likes to put the right one first
+            question += "".join(f"\n{letter}. {right + more}" for more, letter in enumerate("ABCD"))
+        elif "yes-or-no" in layout:  # and to ask what is so
+            bound = {"yes": right - 1, "no": right + 1, "maybe": "the number sold"}[(steers[index:] or ["yes"])[0]]
+            question = f"{question.partition(' How many')[0]} The tally was taken twice, and both agree. "
+            question += f"Is that more than {bound}?"
+        questions.append(f"<question>\n{question}\n</question>")
+    return "\n".join(questions)
+
+
+def answer(user, rng, right):
+    """A reply in the format that `user` asks for."""
+    value = world.total(user) + (0 if right else rng.randint(1, 3))
+    working = f"Adding the amounts one by one gives {value}."
+    if options := re.findall(r"^([A-J])\. (.*)", user, re.M):
+        letter = next((letter for letter, text in options if text == str(value)), rng.choice(options)[0])
+        return f"{working}\nAnswer: {letter}"
+    if bound := re.search(r"Is that more than (.*)\?", user):
+        truth = "maybe" if not bound[1].isdigit() else "yes" if world.total(user) > int(bound[1]) else "no"
+        return f"{working}\nAnswer: {truth if right else rng.choice(sorted({'yes', 'no', 'maybe'} - {truth}))}"
+    if "\\boxed" in user:
+        return f"{working} So the answer is $\\boxed{{{value}}}$."
+    return f"{working}\nAnswer: {value}" if "Answer:" in user else f"Take each {world.word(rng)} in turn. {working}"
+
+
+def group(user):
+    groups = {}
+    for number, value in re.findall(r"Response (\d+): .*?gives (\d+)", user, re.S):
+        groups.setdefault(value, []).append(number)
+    return "\n".join(f"Group: {', '.join(numbers)}" for numbers in groups.values()) or "Group: 1"
