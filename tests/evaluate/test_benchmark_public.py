@@ -8,7 +8,6 @@ from collections import Counter
 
 import pytest
 
-from ds2dspy.answers import get_format
 from ds2dspy.evaluate.benchmarks import load_benchmark
 from tests.conftest import ROOT
 
@@ -65,7 +64,7 @@ def test_math_golds_are_unchanged_and_can_be_read_from_the_solutions(public):
     golds = [row["answer"] for row in lines(path)]
     assert [item.answer for item in load_benchmark(path)] == golds
     read = [item.answer for item in load_benchmark(path, columns={"answer": "solution"})]
-    assert [pair for pair in zip(read, golds, strict=True) if not get_format("math").same(*pair)] == []
+    assert ["".join(gold.split()) for gold in read] == ["".join(gold.split()) for gold in golds]
 
 
 def test_mmlu_keeps_every_cell(public):

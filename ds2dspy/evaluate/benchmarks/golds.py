@@ -64,8 +64,9 @@ def read_gold(answer: str, format: FormatName) -> str | Unscorable:
 def _final(answer: str) -> str | None:
     if not _WORKED.search(answer):
         return answer
-    # A published solution's box is final, even if a check of it follows.
-    if box := next((found.text for found in statements(lines_of(answer)) if found.kind == "box"), None):
+    # A published solution's last box is final, whatever other boxes or checks surround it.
+    lines = lines_of(answer[max(answer.rfind("\\boxed"), 0) :])
+    if box := next((found.text for found in statements(lines) if found.kind == "box"), None):
         return box
     return answer.rpartition("####")[2].strip() if "####" in answer else get_format("math").read(answer)
 
