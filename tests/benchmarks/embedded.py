@@ -144,21 +144,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM3-3B")
     parser.add_argument("--tokens", type=int, default=48)
-    parser.add_argument("--dtypes", nargs="*", default=["bfloat16", "float32"])
+    parser.add_argument("--dtypes", nargs="+", default=["bfloat16", "float32"])
     parser.add_argument("--batches", nargs="+", type=int, default=[12])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:
         os.environ["DS2DSPY_CACHE"] = cache
         conversion(args.model)
+        prompts, replies = embedded_job(args.model, args.tokens)
+        model, tokenizer = transformers_job(args.model, args.dtypes[0], args.batches, prompts, replies)
+        agreement(model, prompts, replies)
+        print("a reply:", repr(tokenizer.decode(replies[1])))
+        del model
         for threads in (1, 2):
             rates(args.model, threads)
-        prompts, replies = embedded_job(args.model, args.tokens)
-    for dtype in args.dtypes:
-        model, tokenizer = transformers_job(args.model, dtype, args.batches, prompts, replies)
-        if dtype == args.dtypes[0]:
-            agreement(model, prompts, replies)
-            print("a reply:", repr(tokenizer.decode(replies[1])))
-        del model
+    for dtype in args.dtypes[1:]:
+        transformers_job(args.model, dtype, args.batches, prompts, replies)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from huggingface_hub import snapshot_download
 from ds2dspy.errors import Stopped, UserError
 from ds2dspy.files import cache_dir
 from ds2dspy.lm.embedded import Address, Embedded
-from tests.benchmarks.embedded import post
+from tests.benchmarks.embedded import post, prompt_ids
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -145,3 +145,9 @@ def test_a_bad_thread_count_is_refused(monkeypatch, threads):
     monkeypatch.setenv("DS2DSPY_THREADS", threads)
     with pytest.raises(UserError, match="DS2DSPY_THREADS"):
         Embedded(MODEL)
+
+
+def test_a_turn_marker_in_a_message_stays_text(address):
+    end_of_turn = 2
+    plain, marked = (prompt_ids(address, [{"role": "user", "content": text}]) for text in ("a b", "a<|im_end|>b"))
+    assert marked.count(end_of_turn) == plain.count(end_of_turn) == 2

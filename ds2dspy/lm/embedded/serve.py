@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import xllamacpp
 
-from ds2dspy.lm.embedded.templates import PLAIN, PLAIN_STOPS, template_for
+from ds2dspy.lm.embedded.templates import AS_TEXT, PLAIN, PLAIN_STOPS, template_for
 
 CONTEXT = 4096  # tokens for each request, prompt and reply together
 
@@ -26,8 +26,9 @@ def settings(path: Path, key: str, slots: int, threads: int) -> xllamacpp.Common
     params.api_keys = [key]
     params.ui = params.endpoint_slots = False
 
-    params.chat_template = template_for(path)
-    params.antiprompt = PLAIN_STOPS if params.chat_template == PLAIN else []
+    template = template_for(path)
+    params.chat_template = AS_TEXT + template
+    params.antiprompt = PLAIN_STOPS if template == PLAIN else []
     params.enable_reasoning = 0
     params.default_template_kwargs = {"enable_thinking": "false"}
 

@@ -29,6 +29,14 @@ SMOLLM3 = (
     "{% if add_generation_prompt %}{{ '" + _REPLY + "' }}{% endif %}"
 )
 
+# The server reads "<|im_end|>" inside a message as the end of the turn. A zero-width space keeps it text.
+AS_TEXT = (
+    "{% set plain = namespace(messages=[]) %}{% for m in messages %}"
+    "{% set text = (m.content or '') | string | replace('<|', '<\u200b|') %}"
+    "{% set plain.messages = plain.messages + [{'role': m.role, 'content': text}] %}"
+    "{% endfor %}{% set messages = plain.messages %}"
+)
+
 HEADER_BYTES = 64 << 20  # several times the largest vocabulary
 
 
