@@ -1,0 +1,105 @@
+"""The `fewshot` scorer: the student sees the nearest rows as earlier turns, and nothing is trained."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import dspy
+import numpy as np
+from dspy.adapters import Prompt
+from dspy.clients.requests import build_request
+from dspy.lm15 import Message
+
+from ds2dspy.corpus.text import terms
+from ds2dspy.errors import UserError
+from ds2dspy.evaluate.scorer import Example
+from ds2dspy.lm.connect import StoredLM
+from ds2dspy.lm.loop import run_sync, together
+from ds2dspy.lm.store import Reply
+from ds2dspy.records import Progress, no_progress
+
+log = logging.getLogger(__name__)
+
+SHOTS, MAX_TOKENS = 4, 512
+
+
+class Fewshot:
+    def __init__(self, lm: StoredLM, shots: int = SHOTS, max_tokens: int = MAX_TOKENS) -> None:
+        self.lm, self.shots, self.max_tokens = lm, shots, max_tokens
+
+    def answer(
+        self,
+        examples: Sequence[Example],
+        prompts: Sequence[str],
+        *,
+        seed: int = 0,
+        out: Path | None = None,
+        progress: Progress = no_progress,
+    ) -> list[str]:
+        """See `Scorer.answer`. Requests carry no seed, so the store pays for the untrained student once."""
+        distinct = list(dict.fromkeys(prompts))
+        progress("Choosing demonstrations" if examples else "Answering", 0, len(distinct))
+        shown = nearest(examples, distinct, self.shots)
+        replies: dict[str, Reply] = {}
+
+        async def ask(prompt: str, demonstrations: list[Example]) -> None:
+            replies[prompt] = await self._ask(prompt, demonstrations)
+            progress("Answering", len(replies), len(distinct))
+
+        with student_flags():
+            run_sync(together(map(ask, distinct, shown)))
+        if cut_off := sum(reply.finish == "length" for reply in replies.values()):
+            log.warning("%d of the student's %d replies had not ended at --student-max-tokens.", cut_off, len(replies))
+        return [replies[prompt].text for prompt in prompts]
+
+    async def _ask(self, prompt: str, demonstrations: list[Example]) -> Reply:
+        for start in range(len(demonstrations) + 1):
+            turns = [
+                turn
+                for shown in demonstrations[start:]
+                for turn in (Message.user(shown.prompt), Message.assistant(shown.response))
+            ]
+            sampling = {"temperature": 0.0, "max_tokens": self.max_tokens}
+            try:
+                return await self.lm.gateway.complete(
+                    build_request(self.lm, Prompt(messages=(*turns, Message.user(prompt))), sampling)
+                )
+            except dspy.ContextWindowExceededError:
+                if start < len(demonstrations):
+                    log.warning("Some items get fewer demonstrations, since the student's context is too short.")
+        raise UserError(
+            f"The item {prompt[:60]!r} and its reply don't fit the student's context. "
+            "Lower --student-max-tokens, choose a student with a longer context, or remove that item."
+        )
+
+
+def nearest(examples: Sequence[Example], prompts: Sequence[str], count: int) -> list[list[Example]]:
+    """For each prompt, the `count` examples that BM25 ranks highest, the best last. Ties go to the earlier row."""
+    examples = list(dict.fromkeys(examples))
+    if not examples:
+        return [[] for _ in prompts]
+    import bm25s
+
+    index = bm25s.BM25()
+    # The empty term keeps a row or a prompt without words from being an error.
+    index.index([["", *terms(example.prompt)] for example in examples], show_progress=False)
+    count, chosen = min(count, len(examples)), []
+    for prompt in prompts:
+        scores = index.get_scores(["", *terms(prompt)])
+        close = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+        best = close[np.argsort(-scores[close], kind="stable")[:count]]
+        chosen.append([examples[place] for place in best[::-1]])
+    return chosen
+
+
+@contextmanager
+def student_flags() -> Iterator[None]:
+    """The remedies in a model's errors name the generator's flags. Name the student's."""
+    try:
+        yield
+    except UserError as error:
+        message = re.sub(r"--(base-url|price)\b", r"--student-\1", str(error).replace(" (or --student)", ""))
+        message = message.replace("--model", "--student").replace("DS2DSPY_API_KEY", "DS2DSPY_STUDENT_API_KEY")
+        raise UserError(message) from None

@@ -1,0 +1,57 @@
+"""Asks a benchmark's items as a dataset asks its rows, and grades the replies with the vote's own code."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ds2dspy.answers import get_format
+from ds2dspy.errors import UserError
+from ds2dspy.evaluate.scorer import Example
+from ds2dspy.records import Item
+
+_GRADED_ALIKE = {"number": "math"}
+"""A number is one kind of exact value, and a benchmark of those may hold both."""
+
+
+class Graded(NamedTuple):
+    reply: str
+    answer: str | None
+    """None if the reply gives no readable answer."""
+    right: bool
+
+
+def prompts_for(items: Iterable[Item]) -> list[str]:
+    """Each item in the very form of a row's user turn. Refuses items that can't be graded, so call it first."""
+    items = list(items)
+    if any(item.format == "open" for item in items):
+        raise UserError(
+            "The benchmark's answers are prose (the format 'open'), which can't be graded by comparing answers. "
+            "Use a benchmark whose answers are choices, numbers, formulas or short phrases."
+        )
+    return [get_format(item.format).ask(item.question, item.options) for item in items]
+
+
+def check_fit(items: Iterable[Item], format: str) -> None:
+    """Refuse a benchmark that asks for another kind of answer than rows of `format` teach."""
+    kinds = {item.format for item in items}
+    if _GRADED_ALIKE.get(format, format) not in {_GRADED_ALIKE.get(kind, kind) for kind in kinds}:
+        raise UserError(
+            f"The dataset's answer format is '{format}' and the benchmark's is '{', '.join(sorted(kinds))}', so the "
+            "score would say little about the data. Use a benchmark of the dataset's format, or generate with that "
+            "--format."
+        )
+
+
+def grade(items: Sequence[Item], replies: Sequence[str]) -> list[Graded]:
+    if len(replies) != len(items):
+        raise UserError(f"The scorer gave {len(replies):,} replies to {len(items):,} prompts. It must give one each.")
+    graded = []
+    for item, reply in zip(items, replies, strict=True):
+        format = get_format(item.format)
+        answer = format.read(reply, item.options)
+        graded.append(Graded(reply, answer, answer is not None and format.same(answer, item.answer)))
+    return graded
+
+
+def examples_of(rows: Iterable[Mapping[str, Any]]) -> list[Example]:
+    """From lines of dataset.jsonl."""
+    return [Example(row["messages"][-2]["content"], row["messages"][-1]["content"]) for row in rows]
