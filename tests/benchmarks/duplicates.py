@@ -42,8 +42,8 @@ def speed(name, texts):
         screen(texts[:count])
         print(f"{name}, {count:,}: {(time.process_time() - start) / count * 1000:.3f} ms a question")
     tracemalloc.start()
-    _kept = screen(texts[:10_000])
-    print(f"{name}: {tracemalloc.get_traced_memory()[0] / 10_000:,.0f} bytes a question")
+    _kept = screen(texts[:4_000])
+    print(f"{name}: {tracemalloc.get_traced_memory()[0] / 4_000:,.0f} bytes a question")
     tracemalloc.stop()
 
 
