@@ -196,7 +196,7 @@ def test_check_names_what_is_wrong_with_a_folder(tiny, tmp_path, name, content, 
 
 
 @pytest.mark.parametrize(
-    ("student", "cause"), [("local:model.gguf", "GGUF"), ("org/Model-GGUF", "GGUF"), ("/no/such/folder", "be loaded")]
+    ("student", "cause"), [("local:model.gguf", "GGUF"), ("org/Model-GGUF", "GGUF"), ("./absent", "not a folder")]
 )
 def test_check_refuses_a_name_that_cannot_be_trained(student, cause):
     with pytest.raises(UserError, match=cause):

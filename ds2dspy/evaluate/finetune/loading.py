@@ -54,14 +54,15 @@ def read_chat(name: str) -> Chat:
     """Read all but the weights, and refuse a student that cannot be trained."""
     folder = Path(name)
     if name.lower().endswith("gguf"):
-        raise UserError(f"The student {name} is a GGUF model, which cannot be trained. {_REMEDY}")
-    if folder.exists() and not any(any(folder.glob(pattern)) for pattern in ("model*.safetensors", "pytorch_model*")):
-        raise UserError(f"The student {name} is not a folder with a model's weights. {_REMEDY}")
+        raise UserError(f"The student {name!r} is a GGUF model, which cannot be trained. {_REMEDY}")
+    is_path = folder.exists() or folder.is_absolute() or name.startswith((".", "~"))
+    if is_path and not any(any(folder.glob(pattern)) for pattern in ("model*.safetensors", "pytorch_model*")):
+        raise UserError(f"The student {name!r} is not a folder with a model's weights. {_REMEDY}")
     with _reading(name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or getattr(config, "quantization_config", None):
             raise ValueError("it is quantised, or is not a causal language model")
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(name, clean_up_tokenization_spaces=False, trust_remote_code=False)
         if tokenizer.eos_token_id is None or not tokenizer.encode("text", add_special_tokens=False):
             raise ValueError("it has no tokenizer with an end token")
         stops = None
@@ -96,6 +97,6 @@ def _reading(name: str) -> Iterator[None]:
         yield
     except Exception as error:  # the Hub, tokenizers, safetensors and Jinja share no base class
         cause = " ".join(str(error).split())[:400].rstrip(".")
-        raise UserError(f"The student {name} cannot be loaded: {cause}. {_REMEDY}") from error
+        raise UserError(f"The student {name!r} cannot be loaded: {cause}. {_REMEDY}") from error
     finally:
         transformers.logging.set_tqdm_hook(hook)

@@ -33,7 +33,7 @@ def train(
     """A model that has learned the examples. The student's own model stays as it was."""
     rows = _rows(student.chat, examples, plan.max_length)
     with TemporaryDirectory() as scratch:
-        trainer = _Trainer(
+        trainer: Any = _Trainer(
             _sharing_weights(student.model),
             args=_config(student.model, plan, max(len(row["input_ids"]) for row in rows), seed, scratch),
             train_dataset=Dataset.from_list(rows),
@@ -115,7 +115,7 @@ class _Trainer(SFTTrainer):
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        """TRL's loss saves memory, but on a CPU it scores the prompts too, twice. This is the same loss without that."""
+        """TRL's loss saves memory, but on a CPU it scores prompts too, and twice. This one is equal and faster."""
         if not self.args.use_cpu or self.args.activation_checkpointing:
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         labels = inputs["labels"][:, 1:]
