@@ -1,6 +1,7 @@
 """The embedded server against `transformers.generate` on one job: speed, memory and agreement.
 
 python -m tests.benchmarks.embedded [--model M] [--tokens 48] [--dtypes bfloat16 float32] [--batches 12]
+OMP_NUM_THREADS sets the threads of both sides in the job.
 """
 
 import argparse
@@ -95,7 +96,7 @@ def rates(model, threads):
 
 
 def embedded_job(model, tokens):
-    with serving(model, psutil.cpu_count()) as (address, child, _):
+    with serving(model, os.environ.get("OMP_NUM_THREADS", psutil.cpu_count())) as (address, child, _):
         prompts = [prompt_ids(address, chat) for chat in CHATS]
         with timed("job, embedded", child, sum(map(len, prompts)) + tokens * len(prompts)):
             replies = complete(address, prompts, tokens)

@@ -42,7 +42,7 @@ def tiny_model(folder, family, template=None, **settings):
     (folder / "tokenizer.json").write_bytes((model_folder() / "tokenizer.json").read_bytes())
     sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
     tokens = {"vocab_size": len(tokenizer) + 8, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2}
-    config = transformers.AutoConfig.for_model(family, num_hidden_layers=4, **sizes, **tokens, **settings)
+    config = transformers.AutoConfig.for_model(family, num_hidden_layers=4, **sizes | tokens | settings)
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_config(config).requires_grad_(False)
     for weight in model.parameters():  # large enough for attention, biases and norms to matter
@@ -66,6 +66,20 @@ def test_a_base_model_gives_the_probabilities_of_transformers(tmp_path, family, 
     expected = model(pytest.importorskip("torch").tensor([ids])).logits[0, -1].log_softmax(0)
     ours = reply["completion_probabilities"][0]["top_logprobs"]
     assert [top["logprob"] for top in ours] == pytest.approx(expected[[top["id"] for top in ours]].tolist(), abs=0.05)
+
+
+def test_llama_cpp_runs_our_q4k(tmp_path):
+    model, _ = tiny_model(tmp_path, "smollm3", hidden_size=256, intermediate_size=256, tie_word_embeddings=False)
+    kind = gguf.GGMLQuantizationType.Q4_K
+    for weight in model.model.layers.parameters():
+        if weight.ndim == 2:
+            weight *= 0.2  # softer attention, or rounding alone would reorder the tokens
+    model.save_pretrained(tmp_path, max_shard_size="10MB")
+    convert(tmp_path, tmp_path / "m.gguf", no_progress, kind)
+    with running(tmp_path / "m.gguf") as address:
+        reply = post(address, "/completion", prompt=[5, 600, 7000], n_predict=1, n_probs=5, temperature=0)
+    expected = model(pytest.importorskip("torch").tensor([[5, 600, 7000]])).logits[0, -1].topk(50).indices.tolist()
+    assert {top["id"] for top in reply["completion_probabilities"][0]["top_logprobs"]} <= set(expected)
 
 
 def test_a_dated_template_is_frozen_and_thinking_is_off(tmp_path):
