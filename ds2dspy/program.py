@@ -79,7 +79,12 @@ class DS2Instruct(Stage):
 
     def changed(self, *, prompts: Mapping[str, str] | None = None, **changes: Any) -> "DS2Instruct":
         """A copy with other `prompts`, settings, `task`, `corpus` or `exclude`."""
-        kept = {"task": self.task, "settings": self.settings, "corpus": self.grower.corpus, "exclude": self.exclude}
+        kept: dict[str, Any] = {
+            "task": self.task,
+            "settings": self.settings,
+            "corpus": self.grower.corpus,
+            "exclude": self.exclude,
+        }
         return type(self)(prompts=self.prompts | dict(prompts or {}), **(kept | changes))
 
     def source(self, task: Task) -> Source:

@@ -21,8 +21,10 @@ class ProgramFile(Checked):
     format_version: int = FORMAT_VERSION
     task: Task | None = None
     settings: Settings = Settings()
-    prompts: dict[str, Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]] = Field({})
-    scores: dict[str, Any] = Field({})
+    prompts: dict[str, Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]] = Field(
+        default_factory=dict
+    )
+    scores: dict[str, Any] = Field(default_factory=dict)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

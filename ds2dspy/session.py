@@ -63,8 +63,9 @@ class Session:
 
     def connect(self, model: str | dspy.BaseLM, base_url: str | None = None, **options: Any) -> StoredLM:
         """A model that shares this session's store and caps, such as a student. It closes with the session."""
-        shared = {"concurrency": self.options.concurrency, "timeout": self.options.timeout, "on_reply": self._show}
-        lm = connect(model, self.store, self.budget, base_url=base_url, progress=self._loading, **(shared | options))
+        options = {"concurrency": self.options.concurrency, "timeout": self.options.timeout} | options
+        options.setdefault("on_reply", self._show)
+        lm = connect(model, self.store, self.budget, base_url=base_url, progress=self._loading, **options)
         self._stack.callback(lm.close)
         self._gateways.append(lm.gateway)
         return lm

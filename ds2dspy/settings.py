@@ -15,20 +15,20 @@ DEFAULT_ROWS, MAX_ROWS = 100, 10_000_000
 class Settings(Checked):
     """With the task, the prompts, the corpus and the store, these fix every byte of a dataset."""
 
-    votes: int = Field(5, ge=1, le=100, description="N, the samples that vote on a question")
-    tau: float = Field(0.6, ge=0, le=1, description="the share of N that must agree")
-    depth: int = Field(2, ge=0, le=20, description="rounds of keyword expansion")
-    seed: int = Field(0, ge=-(2**63), lt=2**63, description="another seed gives another dataset")
-    temperature: float = Field(0.7, ge=0, le=2, description="of every call")
-    max_tokens: int = Field(1024, ge=1, le=1_000_000, description="the longest reply")
-    sample_size: int = Field(10, ge=1, le=100, description="keywords shown to, and asked of, one call")
-    passages: int = Field(5, ge=0, le=50, description="passages for one query")
-    pair_share: float = Field(0.4, ge=0, le=1, description="the share of questions on a pair of keywords")
-    questions_per_call: int = Field(1, ge=1, le=10, description="questions that one writing call is asked for")
-    writer_check: bool = Field(False, description="the writer's own answer must match the vote")
-    bloom: bool = Field(True, description="ask for questions at Bloom levels")
-    balance: bool = Field(True, description="reorder options for each sample, and steer yes/no/maybe")
-    draw_all: bool = Field(False, description="draw all N samples even when the vote is settled")
+    votes: int = Field(default=5, ge=1, le=100, description="N, the samples that vote on a question")
+    tau: float = Field(default=0.6, ge=0, le=1, description="the share of N that must agree")
+    depth: int = Field(default=2, ge=0, le=20, description="rounds of keyword expansion")
+    seed: int = Field(default=0, ge=-(2**63), lt=2**63, description="another seed gives another dataset")
+    temperature: float = Field(default=0.7, ge=0, le=2, description="of every call")
+    max_tokens: int = Field(default=1024, ge=1, le=1_000_000, description="the longest reply")
+    sample_size: int = Field(default=10, ge=1, le=100, description="keywords shown to, and asked of, one call")
+    passages: int = Field(default=5, ge=0, le=50, description="passages for one query")
+    pair_share: float = Field(default=0.4, ge=0, le=1, description="the share of questions on a pair of keywords")
+    questions_per_call: int = Field(default=1, ge=1, le=10, description="questions that one writing call is asked for")
+    writer_check: bool = Field(default=False, description="the writer's own answer must match the vote")
+    bloom: bool = Field(default=True, description="ask for questions at Bloom levels")
+    balance: bool = Field(default=True, description="reorder options for each sample, and steer yes/no/maybe")
+    draw_all: bool = Field(default=False, description="draw all N samples even when the vote is settled")
 
 
 def _as_list(value: Any) -> Any:
@@ -42,17 +42,17 @@ Price = tuple[NonNegativeFloat, NonNegativeFloat]
 class Options(Settings):
     """Everything that `generate` takes besides the task, the rows and the folder."""
 
-    model: str = Field(DEFAULT_MODEL, min_length=1)
+    model: str = Field(default=DEFAULT_MODEL, min_length=1)
     base_url: str | None = None
     format: AnyFormatName | None = None
     corpus: Sources = Field(default_factory=list)
     exclude: Sources = Field(default_factory=list)
     program: Path | None = None
-    concurrency: int | None = Field(None, ge=1, le=4096)
-    timeout: float | None = Field(None, gt=0)
+    concurrency: int | None = Field(default=None, ge=1, le=4096)
+    timeout: float | None = Field(default=None, gt=0)
     price: Price | None = None
-    max_calls: int | None = Field(None, ge=0)
-    max_cost: float | None = Field(None, ge=0)
+    max_calls: int | None = Field(default=None, ge=0)
+    max_cost: float | None = Field(default=None, ge=0)
 
     def over(self, base: Settings) -> Settings:
         """`base` with the settings that were given here."""

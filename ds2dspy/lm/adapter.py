@@ -32,7 +32,7 @@ FAULTS = {"length": "cut_off", "content_filter": "filtered", "error": "failed"}
 
 
 @lru_cache(maxsize=256)
-def _parts(signature: type[dspy.Signature]) -> tuple[list[str], str, Any]:
+def _parts(signature: Any) -> tuple[list[str], str, Any]:
     """A signature's own inputs and its one output. DSPy works these out anew on every access."""
     ((name, field),) = signature.output_fields.items()
     return [name for name in signature.input_fields if name not in SHARED_INPUTS], name, field

@@ -22,8 +22,9 @@ _PREAMBLE = re.compile(
     re.I,
 )
 _AFTERWORD = re.compile(
-    r"(?:^[-#*( ]{0,8}|(?<=[?？.]) [*(]{0,3})(?:(?:the )?(?:correct|final|right) (?:answer|option)|answer|solution|explanation"
-    r"|rationale|hint|bloom level|keywords?|respuesta|réponse|antwort|ответ|答案|解析)[* ]{0,4}[:：]|<(?:answer|solution)>",
+    r"(?:^[-#*( ]{0,8}|(?<=[?？.]) [*(]{0,3})(?:(?:the )?(?:correct|final|right) (?:answer|option)|answer"
+    r"|solution|explanation|rationale|hint|bloom level|keywords?|respuesta|réponse|antwort|ответ|答案|解析)"
+    r"[* ]{0,4}[:：]|<(?:answer|solution)>",
     re.I | re.M,
 )
 _OPTION = re.compile(r"^[-* ]{0,6}[(（]?([A-Ja-j])[.)）．、:]\*{0,2}\s*(\S.*)$")
@@ -32,19 +33,21 @@ _OPTIONS_LABEL = re.compile(r"\n[* ]{0,4}(?:answer )?(?:options|choices)[:* ]{0,
 
 _MARKED_RIGHT = re.compile(r"[(\[](?:the )?(?:correct|right|answer)\b[^)\]]{0,12}[)\]]|[✓✔✅]|(?:-|→) correct\b", re.I)
 _STATES_ANSWER = re.compile(
-    r"\b(?:the|correct) answer (?:is|would be|should be)\W{1,4}(?:[A-J]\b|\d|yes\b|no\b)|\\boxed\{[^}]"
+    r"\b(?:the|correct) answer (?:is|would be|should be)\W{1,4}(?:[A-J]\b|\d|yes\b|no\b)"
+    r"|\\boxed\{[^}]"
 )
 _POINTS_TO = (
-    r"\b(?:(?:{0})s? (?:above|below|shown|provided|attached|\d\b)|(?:following|above|attached|accompanying) (?:{0}){1})"
+    r"\b(?:(?:{0})s? (?:above|below|shown|provided|attached)\b|(?:in|see|from) (?:{0}) \d"
+    r"|(?:following|above|attached|accompanying) (?:{0})\b)"
 )
 _PICTURE = re.compile(
-    _POINTS_TO.format("figure|diagram|graph|chart|image|picture|photo|exhibit", r"\b")
+    _POINTS_TO.format("figure|diagram|graph|chart|image|picture|photo|exhibit")
     + r"|\b(?:shown|see|refer to|look at)(?: in| on)? the (?:figure|diagram|graph|chart|image|picture)\b"
     r"|\b(?:previous|preceding) (?:question|problem)\b|\b(?:question|problem) (?:above|\d\b)|\bsame \w+ as (?:above|before)",
     re.I,
 )
 _TEXT = re.compile(
-    _POINTS_TO.format("table|passage|text|excerpt|article|abstract|scenario|data|information", r"\b")
+    _POINTS_TO.format("table|passage|text|excerpt|article|abstract|scenario|data|information")
     + r"|\b(?:according to|based on|in|from) the (?:passage|excerpt|article|abstract|text|table)\b(?! of)",
     re.I,
 )

@@ -43,7 +43,7 @@ class Voter(Stage):
         if reason is None and self.settings.writer_check:
             format = get_format(task.answer_format)
             own = format.read(question.answer or "", question.options)
-            if own is not None and not format.same(own, answer):
+            if own and answer and not format.same(own, answer):
                 reason = "writer_disagrees"
         return dspy.Prediction(samples=samples, answer=answer, reason=reason)
 

@@ -67,4 +67,7 @@ class QuestionWriter(Stage):
         return f"{wanted}, where the right answer is {', then '.join(answers)}"
 
 
-CHECK = ". Before each question, plan it in one line outside the tags. After the tags, give its answer on a line Answer: ..."
+CHECK = (
+    ". Before each question, plan it in one line outside the tags. "
+    "After the tags, give its answer on a line Answer: ..."
+)

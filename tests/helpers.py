@@ -1,0 +1,25 @@
+"""Tells the stages apart in the requests that a test's server gets."""
+
+
+def system_of(body):
+    return body["messages"][0]["content"]
+
+
+def user_of(body):
+    return body["messages"][-1]["content"]
+
+
+def is_listing(body):
+    return "numbered list of keywords" in system_of(body)
+
+
+def is_writing(body):
+    return "<question>" in system_of(body)
+
+
+def is_answering(body):
+    return system_of(body).startswith("You are an expert")
+
+
+def dataset_bytes(run):
+    return (run.folder / "dataset.jsonl").read_bytes()

@@ -1,0 +1,92 @@
+import json
+
+import dspy
+import pytest
+
+import ds2dspy
+from ds2dspy import UserError
+from tests.helpers import dataset_bytes, is_answering, is_writing, system_of
+
+
+def test_the_same_call_again_pays_nothing(generate, server):
+    first = dataset_bytes(generate(rows=30))
+    server.requests.clear()
+    again = generate(rows=30, base_url="http://127.0.0.1:1/v1")
+    assert dataset_bytes(again) == first and again.summary["this_command"]["calls"] == 0
+
+
+@pytest.mark.parametrize("change", [{"temperature": 0.2}, {"max_tokens": 500}, {"seed": 1}])
+def test_other_sampling_settings_are_not_served_from_the_store(generate, change):
+    generate()
+    summary = generate(**change).summary
+    assert summary["this_command"]["calls"] == summary["usage"]["calls"]
+
+
+def test_another_tasks_folder_is_refused(generate):
+    run = generate()
+    before = dataset_bytes(run)
+    with pytest.raises(UserError, match="another task"):
+        generate("cfa")
+    assert dataset_bytes(run) == before
+
+
+def test_someone_elses_dataset_is_not_overwritten(generate, tmp_path):
+    (tmp_path / "dataset.jsonl").write_text("mine")
+    with pytest.raises(UserError, match="not from a ds2dspy run"):
+        generate(out=".")
+    assert (tmp_path / "dataset.jsonl").read_text() == "mine"
+
+
+def test_a_false_start_does_not_take_the_folder(generate):
+    with pytest.raises(UserError):
+        generate("cfa", model="nobody")
+    assert len(generate("gsm8k").rows) == 10
+
+
+def test_a_failed_rerun_keeps_the_finished_dataset(generate):
+    run = generate()
+    before = dataset_bytes(run)
+    with pytest.raises(UserError):
+        generate(model="nobody")
+    assert dataset_bytes(run) == before
+
+
+def test_settings_on_the_users_lm_hold_unless_given(server, tmp_path):
+    lm = dspy.LM("hosted_vllm/teacher", api_base=server.url, temperature=0.3, max_tokens=700)
+    run = ds2dspy.generate("gsm8k", rows=2, lm=lm, out=tmp_path, max_tokens=900)
+    assert {(body["temperature"], body["max_tokens"]) for body in server.requests} == {(0.3, 900)}
+    assert run.summary["settings"]["temperature"] == 0.3
+
+
+def test_a_result_gives_a_dataset_and_a_frame(generate):
+    run = generate()
+    assert run.to_dataset()["answer"] == list(run.to_pandas()["answer"]) == [row["answer"] for row in run.rows]
+    assert ds2dspy.Run(run.folder).rows == run.rows
+
+
+def test_a_program_file_gives_prompts_and_settings_and_flags_override_it(generate, server, tmp_path):
+    path = tmp_path / "program.json"
+    saved = {"settings": {"votes": 1, "depth": 0}, "prompts": {"GenerateBloomInstruction": "Write kindly."}}
+    path.write_text(json.dumps(saved))
+    run = generate(program=path, votes=3)
+    assert (run.summary["settings"]["votes"], run.summary["settings"]["depth"]) == (3, 0)
+    assert system_of(next(filter(is_writing, server.requests))).startswith("Write kindly.")
+    assert any(map(is_answering, server.requests))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"prompts": {"AnswerWithVotes": "x"}}', "Did you mean 'AnswerWithVote'"),
+        ('{"settings": {"vote": 3}}', "Did you mean 'votes'"),
+        ('{"settings": {"tau": 3}}', "settings.tau"),
+        ('{"format_version": 2}', "Upgrade"),
+        ('{"prompts": ', "not valid JSON"),
+        ("[]", "program.json"),
+    ],
+)
+def test_a_wrong_program_file_is_refused_before_any_call(generate, server, tmp_path, text, message):
+    (tmp_path / "program.json").write_text(text)
+    with pytest.raises(UserError, match=message):
+        generate(program=tmp_path / "program.json")
+    assert not server.requests
