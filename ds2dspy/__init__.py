@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ds2dspy.answers import Vote as Vote
     from ds2dspy.answers import vote as vote
+    from ds2dspy.api import evaluate_dataset as evaluate_dataset
     from ds2dspy.api import generate as generate
+    from ds2dspy.api import preview as preview
     from ds2dspy.corpus import open_corpus as open_corpus
     from ds2dspy.errors import Stopped as Stopped
     from ds2dspy.errors import UserError as UserError
     from ds2dspy.evaluate.benchmarks import load_benchmark as load_benchmark
+    from ds2dspy.output.export import export as export
     from ds2dspy.output.run import Run as Run
     from ds2dspy.program import DS2Instruct as DS2Instruct
     from ds2dspy.settings import Settings as Settings
@@ -25,9 +28,12 @@ _HOMES = {
     "Task": "task",
     "UserError": "errors",
     "Vote": "answers",
+    "evaluate_dataset": "api",
+    "export": "output.export",
     "generate": "api",
     "load_benchmark": "evaluate.benchmarks",
     "open_corpus": "corpus",
+    "preview": "api",
     "vote": "answers",
 }
 __all__ = list(_HOMES)

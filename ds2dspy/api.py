@@ -1,14 +1,18 @@
 """The Python API. The command line calls these same functions."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dspy
 
 from ds2dspy.output.run import Run
-from ds2dspy.session import Watch, check_rows, open_session
+from ds2dspy.session import Watch, check_rows, open_folder, open_session
 from ds2dspy.settings import DEFAULT_ROWS, Options
 from ds2dspy.task import Task
+
+if TYPE_CHECKING:
+    from ds2dspy.evaluate.evaluation import Evaluation
+    from ds2dspy.previewing import Preview
 
 
 def generate(
@@ -28,3 +32,43 @@ def generate(
     check_rows(rows)
     with open_session(task, out, Options.parse(options), lm=lm, watch=watch) as session:
         return session.write(session.program, rows)
+
+
+def preview(
+    task: str | Path | Task | None = None,
+    *,
+    out: str | Path | None = None,
+    rows: int = DEFAULT_ROWS,
+    sample: int = 5,
+    lm: dspy.BaseLM | None = None,
+    watch: Watch | None = None,
+    **options: Any,
+) -> "Preview":
+    """The first `sample` rows that `generate` would write with these arguments, and an estimate for all `rows`.
+
+    It writes no dataset files. The replies are stored in `out`, or without it in the cache folder.
+    """
+    from ds2dspy import previewing
+
+    check_rows(rows)
+    check_rows(sample, "--sample")
+    parsed = Options.parse(options)
+    with open_session(task, out or previewing.spare_folder(task, parsed, lm), parsed, lm=lm, watch=watch) as session:
+        return previewing.preview(session, rows, sample)
+
+
+def evaluate_dataset(
+    folder: str | Path | Run, *, benchmark: str | Path, watch: Watch | None = None, **options: Any
+) -> "Evaluation":
+    """Score a student on `benchmark` without and with the rows of the run in `folder`, and save the result there.
+
+    `options` are the command's flags: the fields of `EvaluationOptions`, and the limits of `Options`.
+    """
+    from ds2dspy.evaluate.evaluation import EvaluationOptions, evaluate
+
+    names = ("concurrency", "timeout", "max_calls", "max_cost", "price")
+    limits = Options.parse({name: options.pop(name) for name in names if name in options})
+    parsed = EvaluationOptions.parse({"student_price": limits.price} | options)
+    run = folder if isinstance(folder, Run) else Run(folder)
+    with open_folder(run.folder, limits, watch) as session:
+        return evaluate(run, benchmark, parsed, session.connect, session.progress)

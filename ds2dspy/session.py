@@ -166,6 +166,15 @@ class Session:
 
 
 @contextmanager
+def open_folder(folder: Path, options: Options, watch: Watch | None) -> Iterator[Session]:
+    """A session with no generator and no program, for work on a run that exists."""
+    session = Session(folder, options, watch)
+    with session._stack as stack:
+        session.store = stack.enter_context(open_store(folder))
+        yield session
+
+
+@contextmanager
 def open_session(
     task: str | Path | Task | None,
     out: str | Path,

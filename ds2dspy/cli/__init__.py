@@ -11,6 +11,9 @@ from ds2dspy.errors import Stopped, UserError
 
 COMMANDS = [
     "generate",
+    "preview",
+    "evaluate",
+    "export",
 ]
 RESUME = "Paid replies are stored: the same command resumes."
 

@@ -58,6 +58,12 @@ def add_settings(parser: ArgumentParser) -> None:
     group.add_argument("--max-tokens", metavar="K", help="the longest reply (1024)")
     group.add_argument("--questions-per-call", metavar="Q", help="questions that one writing call is asked for (1)")
     group.add_argument("--draw-all", action="store_true", help="draw all N samples even when the vote is settled")
+    group.add_argument(
+        "--no-balance",
+        dest="balance",
+        action="store_false",
+        help="show all samples the options in one order, and don't steer yes/no/maybe",
+    )
 
 
 def add_generate_options(parser: ArgumentParser) -> None:

@@ -1,15 +1,13 @@
 """Asks a benchmark's items as a dataset asks its rows, and grades the replies with the vote's own code."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ds2dspy.answers import get_format
 from ds2dspy.errors import UserError
 from ds2dspy.evaluate.scorer import Example
-from ds2dspy.records import Item
-
-_GRADED_ALIKE = {"number": "math"}
-"""A number is one kind of exact value, and a benchmark of those may hold both."""
+from ds2dspy.records import FormatName, Item
 
 
 class Graded(NamedTuple):
@@ -30,15 +28,18 @@ def prompts_for(items: Iterable[Item]) -> list[str]:
     return [get_format(item.format).ask(item.question, item.options) for item in items]
 
 
-def check_fit(items: Iterable[Item], format: str) -> None:
-    """Refuse a benchmark that asks for another kind of answer than rows of `format` teach."""
+def fitted(items: Sequence[Item], format: FormatName) -> list[Item]:
+    """The items as rows of `format` would ask them. Refuses a benchmark that wants another kind of answer."""
+    if format == "math":  # a file of whole numbers looks like `number`, but the rows teach \boxed{}
+        items = [replace(item, format=format) if item.format == "number" else item for item in items]
     kinds = {item.format for item in items}
-    if _GRADED_ALIKE.get(format, format) not in {_GRADED_ALIKE.get(kind, kind) for kind in kinds}:
+    if format not in kinds:
         raise UserError(
             f"The dataset's answer format is '{format}' and the benchmark's is '{', '.join(sorted(kinds))}', so the "
-            "score would say little about the data. Use a benchmark of the dataset's format, or generate with that "
-            "--format."
+            "score would say little about the data. Use a benchmark of the dataset's format, or generate with the "
+            "benchmark's --format."
         )
+    return list(items)
 
 
 def grade(items: Sequence[Item], replies: Sequence[str]) -> list[Graded]:

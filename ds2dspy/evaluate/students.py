@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field
+import dspy
+from pydantic import BeforeValidator, Field, InstanceOf
 
 from ds2dspy.checked import Checked, did_you_mean
 from ds2dspy.errors import UserError
@@ -14,7 +15,7 @@ from ds2dspy.evaluate.fewshot import MAX_TOKENS, SHOTS, Fewshot, student_flags
 from ds2dspy.evaluate.finetune import Finetune, Training
 from ds2dspy.evaluate.scorer import Scorer
 from ds2dspy.lm.connect import LOCAL, StoredLM
-from ds2dspy.lm.engines import KEY_VARIABLE
+from ds2dspy.lm.failures import KEY_VARIABLE
 from ds2dspy.settings import Price
 
 STUDENT_KEY_VARIABLE = "DS2DSPY_STUDENT_API_KEY"
@@ -42,7 +43,7 @@ class StudentOptions(Checked):
     """Mix it into a command's options."""
 
     scorer: Annotated[Any, BeforeValidator(_scorer)] = "fewshot"
-    student: str | None = Field(None, min_length=1)
+    student: Annotated[str, Field(min_length=1)] | InstanceOf[dspy.BaseLM] | None = None
     student_base_url: str | None = None
     student_price: Price | None = None
     student_max_tokens: int | None = Field(None, ge=1, le=1_000_000)
@@ -55,9 +56,9 @@ class StudentOptions(Checked):
 
     @property
     def student_name(self) -> str:
-        if isinstance(self.scorer, str):
-            return self.student or DEFAULT_STUDENTS[self.scorer]
-        return self.student or type(self.scorer).__name__
+        if self.student:
+            return self.student if isinstance(self.student, str) else self.student.model
+        return DEFAULT_STUDENTS[self.scorer] if isinstance(self.scorer, str) else type(self.scorer).__name__
 
     def describe_student(self) -> dict[str, Any]:
         """What a score depends on, as plain JSON values. Like the store's keys, it holds no address."""
@@ -92,7 +93,7 @@ def open_scorer(options: StudentOptions, connect: Callable[..., StoredLM]) -> Sc
     key = KEY_VARIABLE if shared and not os.environ.get(STUDENT_KEY_VARIABLE) else STUDENT_KEY_VARIABLE
     price = options.student_price or (getattr(options, "price", None) if shared else None)
     with student_flags():
-        lm = connect(name, base_url=url, key_variable=key, price=price)
+        lm = connect(options.student or name, base_url=url, key_variable=key, price=price)
     return Fewshot(lm, options.shots, options.student_max_tokens or MAX_TOKENS)
 
 

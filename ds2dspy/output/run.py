@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas
 
 FORMAT_VERSION = 1
+_ROW_KEYS = {"id", "messages", "question", "options", "answer"}
 
 
 class Run:
@@ -40,11 +41,15 @@ class Run:
             raise UserError(f"{self.folder} has no {path.name} yet. Run `ds2dspy generate` with it as --out.")
         with path.open(encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):
+                if not line.strip():
+                    continue
                 try:
-                    if line.strip():
-                        yield orjson.loads(line)
+                    value = orjson.loads(line)
                 except orjson.JSONDecodeError:
                     raise UserError(f"{path}, line {number}, is not JSON. Mend it, or generate again.") from None
+                if name == "dataset" and not (isinstance(value, dict) and value.keys() >= _ROW_KEYS):
+                    raise UserError(f"{path}, line {number}, is no row. A row has {', '.join(sorted(_ROW_KEYS))}.")
+                yield value
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:

@@ -1,0 +1,99 @@
+"""Write a few rows, then estimate the calls, tokens, money and time that --rows would take."""
+
+import shlex
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from textwrap import indent
+from typing import TYPE_CHECKING, Any
+
+from ds2dspy.cli.flags import add_generate_options
+from ds2dspy.errors import Stopped
+from ds2dspy.records import Candidate
+
+if TYPE_CHECKING:
+    from ds2dspy.previewing import Estimate
+
+DROPPED_SHOWN = 5
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", help="the folder of the full run, which then reuses the paid replies")
+    parser.add_argument("--sample", type=int, metavar="K", help="rows to write now; more narrow the estimate (5)")
+    add_generate_options(parser)
+
+
+def run(**arguments: Any) -> None:
+    from ds2dspy.api import preview
+    from ds2dspy.cli.display import live, printable
+
+    with live() as watch:
+        result = preview(**arguments, watch=watch)
+    dropped = [candidate for candidate in result.candidates if not candidate.kept]
+    lines = [line for candidate in result.candidates if candidate.kept for line in _shown(candidate)]
+    lines += [line for candidate in dropped[:DROPPED_SHOWN] for line in _shown(candidate)]
+    paid = result.paid
+    lines.append(
+        f"Kept {len(result.rows):,} of {len(result.candidates):,} candidates, in the format {result.task.format}. "
+        f"Paid for {paid['calls']:,} calls, {paid['tokens']:,} tokens"
+        + ("." if paid["cost"] is None else f", {_dollars(paid['cost'])}.")
+    )
+    if result.estimate:
+        lines += _estimated(result.estimate)
+    folder = shlex.quote(str(result.folder))
+    if "out" in arguments:
+        lines.append(f"Next: the same command with generate for preview. It reuses the replies in {folder}.")
+    else:
+        lines.append(f"The replies are in {folder}. To reuse them, move that folder and give it to generate as --out.")
+    print(printable("\n".join(lines)))
+    if result.stopped:
+        raise Stopped(result.stopped)
+
+
+def _shown(candidate: Candidate) -> Iterator[str]:
+    about = ", ".join(filter(None, [candidate.brief.bloom_level, " + ".join(candidate.brief.keywords)]))
+    yield f"{'Kept' if candidate.kept else f'Dropped as {candidate.reason}'} ({about})"
+    if chosen := candidate.chosen:
+        yield indent(chosen.prompt, "  > ", lambda _: True)
+        yield indent(chosen.response, "  ")
+    else:
+        yield f"  > {_clipped(candidate.question.text, 400)}"
+    if candidate.samples:
+        # Each sample saw its own order, so letters would seem to disagree where the options don't.
+        votes = [
+            one.options[ord(one.answer) - ord("A")] if one.answer and one.options else one.answer or f"({one.fault})"
+            for one in candidate.samples
+        ]
+        yield f"  Votes: {' | '.join(_clipped(vote) for vote in votes)}  ({candidate.votes} of {len(votes)} agree)"
+    yield ""
+
+
+def _clipped(text: str, length: int = 40) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def _estimated(estimate: "Estimate") -> Iterator[str]:
+    yield f"For {estimate.rows:,} rows, these included:"
+    for label, (low, likely, high) in [("Calls", estimate.calls), ("Tokens", estimate.tokens)]:
+        yield f"  {label:<8}{low:,.0f} to {high:,.0f}, likely {likely:,.0f}"
+    if estimate.cost:
+        yield "  Cost    {0} to {2}, likely {1}".format(*map(_dollars, estimate.cost))
+    else:
+        yield "  Cost    unknown. Give the price as --price IN,OUT, in dollars per million tokens."
+    if estimate.seconds:
+        fastest, slowest = map(_duration, estimate.seconds)
+        yield f"  Time    {fastest} if the server takes {estimate.width} at once, to {slowest} at this preview's pace"
+    else:
+        yield "  Time    unknown, since the replies came from the store. A larger --sample times new ones."
+    yield "A few rows can't show duplicates or rate limits, which grow with --rows. --max-cost is a hard cap."
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${amount:.4f}"
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in [("days", 86_400), ("h", 3600), ("min", 60)]:
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.1f} s"

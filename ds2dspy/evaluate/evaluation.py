@@ -1,0 +1,140 @@
+"""One student on one benchmark, without and with a run's rows."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pydantic import Field
+
+from ds2dspy.errors import UserError
+from ds2dspy.evaluate.benchmarks import load_benchmark
+from ds2dspy.evaluate.grading import Graded, examples_of, fitted, grade, prompts_for
+from ds2dspy.evaluate.scorer import Example
+from ds2dspy.evaluate.stats import accuracy, paired_difference
+from ds2dspy.evaluate.students import StudentOptions, open_scorer
+from ds2dspy.files import json_line, replacing, write_json
+from ds2dspy.lm.connect import StoredLM
+from ds2dspy.output.run import Run
+from ds2dspy.records import Item, Progress
+from ds2dspy.screen.overlap import Overlap
+from ds2dspy.seeds import digest
+
+FORMAT_VERSION = 1
+
+
+class EvaluationOptions(StudentOptions):
+    limit: int | None = Field(None, ge=1, description="score this many items, drawn by the seed")
+    seed: int = Field(0, ge=-(2**63), lt=2**63)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`summary` is what evaluation.json in `folder` holds."""
+
+    folder: Path
+    summary: dict[str, Any]
+
+
+def evaluate(
+    run: Run, benchmark: str | Path, options: EvaluationOptions, connect: Callable[..., StoredLM], progress: Progress
+) -> Evaluation:
+    progress("Reading the benchmark", 0, None)
+    everything = load_benchmark(benchmark, columns=options.columns)
+    prompts_for(everything)
+    examples, overlaps = _apart_from(run, everything, progress)
+    items = _drawn(fitted(everything, run.task.answer_format), options)
+    prompts = prompts_for(items)
+    scorer = open_scorer(options, connect)
+
+    with (run.folder / "dataset.jsonl").open("rb") as file:
+        dataset_sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    about = {"benchmark": str(benchmark), **options.describe_student(), "seed": options.seed}
+    about["dataset_sha256"] = dataset_sha256
+    # Whatever the score depends on is in the name, so only a repeat replaces an evaluation.
+    mark = digest(about, items, repr(options.scorer)).hex()[:8]
+    folder = run.folder / "evaluations" / f"{_slug(str(benchmark))}_{_slug(options.student_name)}_{mark}"
+
+    before = grade(items, scorer.answer([], prompts, seed=options.seed, progress=_named("Without the data", progress)))
+    folder.mkdir(parents=True, exist_ok=True)
+    replies = scorer.answer(
+        examples, prompts, seed=options.seed, out=folder, progress=_named("With the data", progress)
+    )
+    after = grade(items, replies)
+
+    summary = {
+        "format_version": FORMAT_VERSION,
+        **about,
+        "items": len(items),
+        "benchmark_items": len(everything),
+        "rows": len(examples),
+        "overlapping_rows": len(overlaps),
+        **_compared(before, after),
+        "chance": _chance(items),
+        "both_readable": _where_readable(before, after),
+    }
+    with replacing(folder / "predictions.jsonl") as file:
+        for item, prompt, old, new in zip(items, prompts, before, after, strict=True):
+            asked = {"question": item.question, "options": item.options, "prompt": prompt, "answer": item.answer}
+            file.write(json_line(asked | {"before": old._asdict(), "after": new._asdict()}))
+    with replacing(folder / "overlaps.jsonl") as file:
+        file.writelines(map(json_line, overlaps))
+    write_json(folder / "evaluation.json", summary)
+    return Evaluation(folder, summary)
+
+
+def _apart_from(run: Run, items: Sequence[Item], progress: Progress) -> tuple[list[Example], list[dict[str, str]]]:
+    """The rows to learn from, and those left out since they copy an item."""
+    overlap = Overlap(item.question for item in items)
+    examples, overlaps = [], []
+    for done, row in enumerate(run.lines("dataset")):
+        if done % 1000 == 0:
+            progress("Checking rows for overlap", done, None)
+        place = overlap.find("\n".join([row["question"], *row["options"]]))
+        if place is None:
+            examples += examples_of([row])
+        else:
+            overlaps.append({"id": row["id"], "question": row["question"], "item": items[place].question})
+    if overlaps and not examples:
+        raise UserError(f"All {len(overlaps):,} rows overlap the benchmark. Use another, or generate with --exclude.")
+    if not examples:
+        raise UserError(f"{run.folder} has no rows to learn from. Generate some first.")
+    return examples, overlaps
+
+
+def _drawn(items: list[Item], options: EvaluationOptions) -> list[Item]:
+    """A larger limit holds a smaller one's items, whose replies are in the store."""
+    places = sorted(range(len(items)), key=lambda place: digest(options.seed, place))[: options.limit]
+    return [items[place] for place in sorted(places)]
+
+
+def _compared(before: Sequence[Graded], after: Sequence[Graded]) -> dict[str, Any]:
+    def score(graded: Sequence[Graded]) -> dict[str, float]:
+        unreadable = fmean(one.answer is None for one in graded)
+        return accuracy([one.right for one in graded])._asdict() | {"unreadable": unreadable}
+
+    difference = paired_difference([one.right for one in after], [one.right for one in before])
+    return {"before": score(before), "after": score(after), "difference": difference._asdict()}
+
+
+def _where_readable(before: Sequence[Graded], after: Sequence[Graded]) -> dict[str, Any] | None:
+    """On the items that had an answer both times, a gain can't come from learning the format."""
+    pairs = [(old, new) for old, new in zip(before, after, strict=True) if None not in (old.answer, new.answer)]
+    return {"items": len(pairs), **_compared(*zip(*pairs, strict=True))} if pairs else None
+
+
+def _chance(items: Sequence[Item]) -> float | None:
+    """What guessing scores, where there is a list to guess from."""
+    sizes = [3 if item.format == "yes_no_maybe" else len(item.options) for item in items]
+    return fmean(1 / size for size in sizes) if all(sizes) else None
+
+
+def _named(phase: str, progress: Progress) -> Progress:
+    return lambda step, done, total: progress(f"{phase}: {step.lower()}", done, total)
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[\W_]+", "-", Path(name).name.lower())[:30].strip("-")

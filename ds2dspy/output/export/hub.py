@@ -1,0 +1,132 @@
+"""A folder in the Hugging Face Hub's layout, with its card, and pushing it."""
+
+import re
+from pathlib import Path, PurePath
+
+from ds2dspy.answers import votes_needed
+from ds2dspy.errors import UserError
+from ds2dspy.files import replacing
+from ds2dspy.output.run import Run
+
+CARD = "README.md"
+FILES = {"train": "data/train.parquet", "validation": "data/validation.parquet"}
+_MARK = "<!-- Written by ds2dspy export, which replaces this file while this line is here. -->"
+
+
+def check_folder(folder: Path) -> None:
+    if folder.is_file():
+        raise UserError(f"{folder} is a file, and the hub format writes a folder. Choose another --to.")
+    card = folder / CARD
+    ours = card.is_file() and _MARK.encode() in card.read_bytes()
+    if not ours and (taken := [name for name in [CARD, *FILES.values()] if (folder / name).exists()]):
+        raise UserError(f"{folder / taken[0]} is not from an export and would be replaced. Choose another --to.")
+
+
+def write_card(run: Run, folder: Path, counts: dict[str, int]) -> None:
+    """It names no address, corpus file or folder: a card is made to be shared."""
+    summary, description = run.summary, run.task.description
+    settings, made, model = summary["settings"], summary["counts"], summary["model"]
+    path = model.removeprefix("local:")
+    if path.startswith((".", "~", "/")) or "\\" in path or Path(path).exists():
+        model = PurePath(path).name
+    facts = {
+        "model": model,
+        "answer format": run.task.format,
+        "language": run.task.language,
+        **settings,
+        "corpus passages": summary["corpus"]["passages"] if summary["corpus"] else 0,
+    }
+    funnel = {
+        "keywords": sum(made["keywords"].values()),
+        "candidates": made["candidates"],
+        **{f"dropped: {reason}": count for reason, count in made["dropped"].items()},
+        **{f"rows in {split}": count for split, count in counts.items()},
+    }
+    data_files = "".join(f"  - split: {split}\n    path: {FILES[split]}\n" for split in counts)
+    card = f"""---
+tags:
+- synthetic
+- ds2dspy
+task_categories:
+- text-generation
+annotations_creators:
+- machine-generated
+language_creators:
+- machine-generated
+configs:
+- config_name: default
+  data_files:
+{data_files}---
+{_MARK}
+
+# {sum(counts.values()):,} instruction-tuning rows
+
+Made by ds2dspy with the DS²-Instruct method (arXiv 2603.12932) from this task description:
+
+{_verbatim(description)}
+
+**The rows are model-written and model-labelled.** One model wrote each question and answered it up to \
+{settings["votes"]} times. A row was kept if at least {votes_needed(settings["votes"], settings["tau"])} answers \
+agreed. No person checked them, and a model can agree with itself on a wrong answer. The model's licence or terms \
+may limit how the rows are used.
+
+## Settings
+
+{_listed(facts)}
+
+## Counts
+
+{_listed(funnel)}
+
+## Columns
+
+`messages` holds the user turn and the assistant turn to train on. `question`, `options`, `response` and `answer` are \
+their parts. `keywords` and `bloom_level` are what the question was written on. `votes` of the `samples` drawn gave \
+the answer.
+"""
+    with replacing(folder / CARD) as file:
+        file.write(card.encode())
+
+
+def _listed(values: dict[str, object]) -> str:
+    width = max(map(len, values))
+    return _verbatim("\n".join(f"{name:<{width}}  {value}" for name, value in values.items()))
+
+
+def _verbatim(text: str) -> str:
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def push(folder: Path, repo: str, public: bool) -> str:
+    """Uploads the card and the rows, and nothing else that lies in `folder`. Gives the dataset's address."""
+    import httpx2
+    import huggingface_hub.constants
+    from huggingface_hub import HfApi
+
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    hub = HfApi()
+    try:
+        url = hub.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True)
+        # The Hub leaves a repository that exists as it is.
+        private = bool(hub.dataset_info(url.repo_id).private)
+        if not private and not public:
+            raise UserError(f"{url.repo_id} exists and is public. Add --public to push there, or choose another name.")
+        if private and public:
+            raise UserError(f"{url.repo_id} exists and is private. Drop --public, or make it public on the Hub.")
+        ours = [CARD, *FILES.values()]
+        hub.upload_folder(
+            repo_id=url.repo_id,
+            repo_type="dataset",
+            folder_path=folder,
+            allow_patterns=ours,
+            delete_patterns=ours,
+            commit_message="Export from ds2dspy",
+        )
+    except (OSError, ValueError, httpx2.HTTPError) as error:
+        cause = " ".join(str(error).split())[:400].rstrip(".")
+        raise UserError(
+            f"{folder} is written, but pushing it to {repo} failed: {cause}. "
+            "Check the name (user/dataset), the network, and that `hf auth login` or HF_TOKEN gives write access."
+        ) from None
+    return str(url)

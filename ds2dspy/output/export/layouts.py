@@ -1,0 +1,111 @@
+"""What each export format makes of a row. A new format is one function and one line in `LAYOUTS`."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import orjson
+
+from ds2dspy.answers import get_format
+from ds2dspy.errors import UserError
+from ds2dspy.output.export.writers import Record, Writer, write_csv, write_json_lines, write_parquet
+from ds2dspy.output.run import Run
+
+Records = Iterator[tuple[str, Record]]
+"""Each with the id of its row."""
+
+
+class Layout(NamedTuple):
+    records: Callable[[Run], Records]
+    write: Writer = write_json_lines
+    suffix: str = ".jsonl"
+
+
+def _each_row(record: Callable[[Record], Record]) -> Callable[[Run], Records]:
+    return lambda run: ((row["id"], record(row)) for row in run.lines("dataset"))
+
+
+def _prompt(row: Record) -> str:
+    return row["messages"][-2]["content"]
+
+
+def _response(row: Record) -> str:
+    return row["messages"][-1]["content"]
+
+
+def _turn(role: str, content: str) -> list[dict[str, str]]:
+    return [{"role": role, "content": content}]
+
+
+def _sharegpt(row: Record) -> Record:
+    speakers = {"system": "system", "user": "human", "assistant": "gpt"}
+    return {"conversations": [{"from": speakers[turn["role"]], "value": turn["content"]} for turn in row["messages"]]}
+
+
+def _alpaca(row: Record) -> Record:
+    return {"instruction": _prompt(row), "input": "", "output": _response(row)}
+
+
+def _flat(row: Record) -> Record:
+    cells = {name: value for name, value in row.items() if name != "messages"} | {"prompt": _prompt(row)}
+    return {name: orjson.dumps(value).decode() if isinstance(value, list) else value for name, value in cells.items()}
+
+
+def _verifiable(run: Run) -> Records:
+    if run.task.format == "open":
+        raise UserError("The rows' answers are prose, which no reward function can verify. Export messages instead.")
+    for row in run.lines("dataset"):
+        options = {"options": row["options"]} if row["options"] else {}
+        yield row["id"], {"prompt": row["messages"][:-1], "answer": row["answer"], **options}
+
+
+def _preference(run: Run) -> Records:
+    contested = {line["id"]: line["samples"] for line in run.lines("samples") if any(map(_dissents, line["samples"]))}
+    for row in run.lines("dataset"):
+        samples = contested.get(row["id"], [])
+        # The row itself is the best choice. Any other majority sample will do, where a minority saw its order.
+        majority = [{**row, "response": _response(row)}, *(sample for sample in samples if sample["agrees"])]
+        pairs = (
+            (chosen, rejected)
+            for chosen in majority
+            for rejected in filter(_dissents, samples)
+            if rejected["options"] == chosen["options"] and rejected["answer"] != chosen["answer"]
+        )
+        if pair := next(pairs, None):
+            chosen, rejected = pair
+            prompt = row["messages"][:-1]
+            if chosen["options"] != row["options"]:
+                prompt = _turn("user", get_format("choice").ask(row["question"], chosen["options"]))
+            responses = {"chosen": chosen["response"], "rejected": rejected["response"]}
+            yield row["id"], {"prompt": prompt} | {side: _turn("assistant", text) for side, text in responses.items()}
+
+
+def _dissents(sample: dict[str, Any]) -> bool:
+    """A cut-off or unreadable sample abstains: it gave no other answer."""
+    return not sample["agrees"] and sample["fault"] is None and sample["answer"] is not None
+
+
+def why_few_pairs(run: Run) -> str:
+    settings = run.summary.get("settings", {})
+    why = "A pair needs a readable minority answer to the very same prompt."
+    if settings.get("votes") == 1:
+        return f"{why} One sample has no minority: generate again with --votes 5 --draw-all."
+    if run.task.format == "choice" and settings.get("balance"):
+        return (
+            f"{why} This run showed its samples the options in different orders, so few of them share a prompt. "
+            "For more pairs, generate again with --no-balance --draw-all."
+        )
+    if settings.get("draw_all"):
+        return f"{why} For more pairs, generate again with more --votes."
+    return f"{why} For more pairs, generate again with --draw-all, which pays only for the samples not yet drawn."
+
+
+LAYOUTS = {
+    "messages": Layout(_each_row(lambda row: {"messages": row["messages"]})),
+    "sharegpt": Layout(_each_row(_sharegpt)),
+    "alpaca": Layout(_each_row(_alpaca)),
+    "preference": Layout(_preference),
+    "verifiable": Layout(_verifiable),
+    "parquet": Layout(_each_row(dict), write_parquet, ".parquet"),
+    "csv": Layout(_each_row(_flat), write_csv, ".csv"),
+    "hub": Layout(_each_row(dict), write_parquet, ".parquet"),
+}
