@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ds2dspy.api import evaluate_dataset as evaluate_dataset
     from ds2dspy.api import generate as generate
     from ds2dspy.api import preview as preview
+    from ds2dspy.api import report as report
     from ds2dspy.corpus import open_corpus as open_corpus
     from ds2dspy.errors import Stopped as Stopped
     from ds2dspy.errors import UserError as UserError
@@ -34,6 +35,7 @@ _HOMES = {
     "load_benchmark": "evaluate.benchmarks",
     "open_corpus": "corpus",
     "preview": "api",
+    "report": "api",
     "vote": "answers",
 }
 __all__ = list(_HOMES)

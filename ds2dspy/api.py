@@ -31,7 +31,16 @@ def generate(
     """
     check_rows(rows)
     with open_session(task, out, Options.parse(options), lm=lm, watch=watch) as session:
-        return session.write(session.program, rows)
+        run = session.write(session.program, rows)
+        report(run)
+    return run
+
+
+def report(folder: str | Path | Run) -> Path:
+    """Write report.html, one page that works offline, into the folder of a run or a study."""
+    from ds2dspy.output.report import write_report
+
+    return write_report(folder)
 
 
 def preview(
@@ -71,4 +80,6 @@ def evaluate_dataset(
     parsed = EvaluationOptions.parse({"student_price": limits.price} | options)
     run = folder if isinstance(folder, Run) else Run(folder)
     with open_folder(run.folder, limits, watch) as session:
-        return evaluate(run, benchmark, parsed, session.connect, session.progress)
+        evaluation = evaluate(run, benchmark, parsed, session.connect, session.progress)
+        report(run)
+    return evaluation

@@ -13,6 +13,7 @@ COMMANDS = [
     "generate",
     "preview",
     "evaluate",
+    "report",
     "export",
 ]
 RESUME = "Paid replies are stored: the same command resumes."

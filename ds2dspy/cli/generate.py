@@ -42,6 +42,7 @@ def finish(run: "Run") -> None:
         "Bad replies": usage["faults"] and _listed(usage["faults"]),
         "Usage": f"{usage['calls']:,} calls, {usage['tokens']:,} tokens, {cost}"
         + (f"; {usage['calls'] - new:,} of the calls came from the store" if new < usage["calls"] else ""),
+        "Report": run.folder / "report.html",
     }
     print(f"Kept {counts['kept']:,} rows of {counts['candidates']:,} candidates in {run.folder / 'dataset.jsonl'}")
     for label, text in lines.items():
