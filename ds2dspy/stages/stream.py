@@ -77,8 +77,10 @@ class Stream:
             progress("rows", self._kept, rows)
             await asyncio.gather(*self.source.pending(), return_exceptions=True)
         finally:
-            for task in [*running, *self.source.pending()]:
+            unfinished = [*running, *self.source.pending()]
+            for task in unfinished:
                 task.cancel()
+            await asyncio.gather(*unfinished, return_exceptions=True)
             with suppress(Stopped):
                 for position in sorted(self._finished):
                     self._confirm(position)
