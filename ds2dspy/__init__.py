@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ds2dspy.api import generate as generate
     from ds2dspy.api import preview as preview
     from ds2dspy.api import report as report
+    from ds2dspy.compile import compile_program as compile_program
     from ds2dspy.corpus import open_corpus as open_corpus
     from ds2dspy.errors import Stopped as Stopped
     from ds2dspy.errors import UserError as UserError
@@ -29,6 +30,7 @@ _HOMES = {
     "Task": "task",
     "UserError": "errors",
     "Vote": "answers",
+    "compile_program": "compile",
     "evaluate_dataset": "api",
     "export": "output.export",
     "generate": "api",

@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
@@ -12,11 +13,14 @@ from ds2dspy.errors import Stopped, UserError
 COMMANDS = [
     "generate",
     "preview",
+    "compile",
     "evaluate",
     "report",
     "export",
 ]
 RESUME = "Paid replies are stored: the same command resumes."
+GRACE = 2.0
+"""Seconds after an interrupt in which another is ignored, so that the finished rows get written."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -43,7 +47,7 @@ def build_parser() -> Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """0: done. 2: something the user must fix. 3: stopped short, with what exists written."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _stop_on_signals()
     try:
         arguments = vars(build_parser().parse_args(argv))
         import_module(f"ds2dspy.cli.{arguments.pop('command')}").run(**arguments)
@@ -56,6 +60,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _say(f"Interrupted. {RESUME}", 3)
     return 0
+
+
+def _stop_on_signals() -> None:
+    """SIGINT is set too, since a shell starts background jobs with it ignored."""
+    deaf_until = 0.0
+
+    def interrupt(*_: object) -> None:
+        nonlocal deaf_until
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + GRACE
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)
 
 
 def _say(message: str, status: int) -> int:

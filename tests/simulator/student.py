@@ -25,4 +25,5 @@ class Student:
         skill = self.base + self.from_correct * soundness + self.from_topic * on_topic
         # Like a real student, it finds the same items hard whatever it was shown, up to a little luck.
         difficulty = Random(question.partition("\n")[0]).random() + rng.gauss(0, 0.05)
+        difficulty += (world.TWISTED in question) - 2 * (world.TRIVIAL in question)
         return answer(question, rng, right=difficulty < skill)

@@ -13,6 +13,8 @@ FORMAT_CUES = {
     "name": "text",
     "explain": "open",
 }
+CARE, TWIST, PLAIN = "Check the sum twice.", "Give each question a twist.", "Keep each question trivial."
+"""What a prompt can change: fewer errors, questions that the student finds hard, and ones that nobody gets wrong."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,13 @@ class Teacher:
             return write_questions(system, user, rng)
         if "Group: <response numbers" in system:
             return group(user)
+        if "Reply with the new instruction" in system:
+            return f"{field('Current instruction', user)} {TWIST if 'writes' in field('The assistant', user) else CARE}"
+        if "the name of one level" in system:
+            return rng.choice(["apply", "analyze"])
         hard = Random(user.partition("\n")[0]).random() < self.hard_share
-        return answer(user, rng, right=rng.random() >= (self.hard_error if hard else self.easy_error))
+        error = (self.hard_error if hard else self.easy_error) * (0.25 if CARE in system else 1)
+        return answer(user, rng, right=rng.random() >= error or world.TRIVIAL in user)
 
 
 def field(name, text):
@@ -63,6 +70,7 @@ def write_questions(system, user, rng):
     questions = []
     for index in range(int(re.match(r"\d*", wanted)[0] or 1)):
         question = world.problem(rng, keywords)
+        question = (world.TRIVIAL if PLAIN in system else world.TWISTED if TWIST in system else "") + question
         right = world.total(question)
         if "options" in layout:  # like real writers, it likes to put the right one first
             question += "".join(f"\n{letter}. {right + more}" for more, letter in enumerate("ABCD"))

@@ -12,6 +12,7 @@ TIERS = [
 ]
 """Seeds come from tier 0, and an advanced expansion reaches one tier past its sample. So tier d needs depth d."""
 TIER_OF = {topic: tier for tier, topics in enumerate(TIERS) for topic in topics}
+TRIVIAL, TWISTED = "An easy one. ", "Mind the twist. "
 SYLLABLES = [first + second for first in "bdfgklmnprtvz" for second in "aeiou"]
 VERBS = ["buys", "finds", "packs", "counts", "collects", "orders", "borrows", "paints", "stacks", "wins", "bakes"]
 

@@ -1,0 +1,1 @@
+"""The steps of compile: tune the prompts, search the settings, confirm a choice."""

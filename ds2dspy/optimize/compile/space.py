@@ -1,0 +1,85 @@
+"""The settings that the search may try: a grid whose first axis is the vote."""
+
+from collections.abc import Mapping
+from itertools import product
+from math import prod
+from typing import Any
+
+from ds2dspy.answers import votes_needed
+from ds2dspy.checked import did_you_mean
+from ds2dspy.errors import UserError
+from ds2dspy.settings import Settings
+
+Point = dict[str, Any]
+"""`votes`, `votes_needed`, `depth` and any further settings. A share could round a vote away, so tau is derived."""
+
+VOTES, DEPTHS = range(1, 7), range(1, 5)
+MAX_POINTS = 100_000
+_SEARCHABLE = ["votes_needed", *(name for name in Settings.model_fields if name not in ("tau", "seed", "draw_all"))]
+
+
+def settings_of(point: Point) -> dict[str, Any]:
+    rest = {name: value for name, value in point.items() if name not in ("votes", "votes_needed")}
+    return {"votes": point["votes"], "tau": point["votes_needed"] / point["votes"], **rest}
+
+
+def in_words(point: Point) -> str:
+    vote = "no vote" if point["votes"] == 1 else f"{point['votes_needed']} of {point['votes']} votes"
+    return ", ".join([vote, *(f"{name} {value}" for name, value in point.items() if not name.startswith("votes"))])
+
+
+class Space:
+    """`search` lists values by setting. One that is `pinned`, by a flag or in a recipe, isn't searched."""
+
+    def __init__(self, base: Settings, pinned: Mapping[str, Any], search: Mapping[str, list[Any]]) -> None:
+        lists = {"votes": list(VOTES), "depth": list(DEPTHS)} | _checked(search)
+        paper = Settings()
+        start = base.changed(**{name: pinned.get(name, getattr(paper, name)) for name in ("votes", "tau", "depth")})
+        lists |= {name: [pinned[name]] for name in lists if name in pinned}
+        votes, needed = lists.pop("votes"), lists.pop("votes_needed", None)
+        first = (start.votes, votes_needed(start.votes, start.tau))
+        if "tau" in pinned:
+            rules = {(n, votes_needed(n, start.tau)) for n in votes}
+        else:
+            rules = {(n, k) for n in votes for k in needed or range(max(min(n, 2), (n + 1) // 2), n + 1) if k <= n}
+        self.names = list(lists)
+        self.axes: list[list[Any]] = [sorted(rules | {first}, key=lambda rule: (rule[1], -rule[0]))]
+        self.axes += [sorted({*values, getattr(start, name)}) for name, values in lists.items()]
+        if (size := prod(map(len, self.axes))) > MAX_POINTS:
+            raise UserError(f"search has {size:,} combinations, and the most is {MAX_POINTS:,}. List fewer values.")
+        self.paper = self._point([first, *(getattr(start, name) for name in lists)])
+        """Where the search starts, and what a finalist must beat."""
+        self.is_papers = (*first, start.depth) == (paper.votes, votes_needed(paper.votes, paper.tau), paper.depth)
+        self.places = list(product(*(range(len(axis)) for axis in self.axes)))
+
+    def point(self, place: tuple[int, ...]) -> Point:
+        return self._point([axis[at] for axis, at in zip(self.axes, place, strict=True)])
+
+    def place(self, point: Point) -> tuple[int, ...] | None:
+        """The point's index on each axis, or None if it is outside."""
+        values = [(point["votes"], point["votes_needed"]), *(point[name] for name in self.names)]
+        try:
+            return tuple(axis.index(value) for axis, value in zip(self.axes, values, strict=True))
+        except ValueError:
+            return None
+
+    def values(self, name: str) -> list[Any]:
+        if name in self.names:
+            return self.axes[1 + self.names.index(name)]
+        return sorted({rule[name == "votes_needed"] for rule in self.axes[0]})
+
+    def _point(self, values: list[Any]) -> Point:
+        (votes, needed), *rest = values
+        return {"votes": votes, "votes_needed": needed, **dict(zip(self.names, rest, strict=True))}
+
+
+def _checked(search: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+    lists = {}
+    for key, values in search.items():
+        name = key.lower().replace("-", "_")
+        if name not in _SEARCHABLE:
+            hint = "List votes_needed, as whole numbers." if name == "tau" else did_you_mean(name, _SEARCHABLE)
+            raise UserError(f"search: '{key}' can't be searched. {hint}")
+        field = "votes" if name == "votes_needed" else name
+        lists[name] = [getattr(Settings.parse({field: value}, where="search"), field) for value in values]
+    return lists

@@ -1,0 +1,96 @@
+"""Compile's steps, in order."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from statistics import mode
+from typing import Any
+
+import optuna
+
+from ds2dspy.evaluate.grading import fitted, prompts_for
+from ds2dspy.evaluate.students import open_scorer
+from ds2dspy.files import write_json
+from ds2dspy.lm.ask import sampling
+from ds2dspy.optimize.compile.ceiling import set_ceiling
+from ds2dspy.optimize.compile.choice import Referee
+from ds2dspy.optimize.compile.dev import Dev, split_dev
+from ds2dspy.optimize.compile.journal import Journal
+from ds2dspy.optimize.compile.lab import Lab
+from ds2dspy.optimize.compile.options import CompileOptions
+from ds2dspy.optimize.compile.prompts import PromptTuner
+from ds2dspy.optimize.compile.results import summarize
+from ds2dspy.optimize.compile.search import search
+from ds2dspy.optimize.compile.space import Space, settings_of
+from ds2dspy.optimize.workers import open_workers
+from ds2dspy.program import DS2Instruct
+from ds2dspy.program_file import ProgramFile
+from ds2dspy.records import Item
+from ds2dspy.screen.overlap import Overlap
+from ds2dspy.session import Session
+from ds2dspy.task import Task
+
+
+def compile_in(session: Session, options: CompileOptions, items: Sequence[Item]) -> tuple[DS2Instruct, dict[str, Any]]:
+    """Everything but the final dataset. Gives the compiled program and the summary, and saves both."""
+    program, task = session.program, session.program.task
+    assert task
+    task = task.changed(format=task.format or mode(sorted(item.format for item in items)))
+    items = fitted(items, task.answer_format)
+    dev = split_dev(items, options.dev_size, options.prompts != "none")
+    space = Space(program.settings, options.given(), options.search)
+    scorer = open_scorer(options, session.connect)
+    session.excluded += [item.question for item in items]
+    set_ceiling(session, options, space, dev)
+
+    with open_workers(options.ray, session.progress) as workers, _optuna_quiet():
+        if options.scorer == "fewshot":  # only a request shows that its server knows the student
+            scorer.answer([], prompts_for(dev.search[:1]))
+        task = session.read_task(program.changed(task=task))
+        changes = settings_of(space.paper) | sampling(program.settings, session.lm)
+        program = program.changed(task=task, exclude=Overlap(session.excluded), **changes)
+        lab = Lab(session, scorer, options.describe_student(), workers, options.trial_rows)
+        prompts: dict[str, Any] = {}
+        if options.prompts != "none":
+            program, prompts = PromptTuner(lab, task, dev, options.prompts, options.prompt_calls).tune(program)
+
+        journal = Journal(session.folder, space, _basis(lab, program, task, space, dev))
+        search(lab, program, dev.search, journal, options.trials)
+        journal.write_table()
+        choice = Referee(lab, program, journal, dev.search, dev.confirm, options.margin, options.draws).choose()
+
+    program = program.changed(**settings_of(choice.point))
+    summary = summarize(choice, space, dev, options.margin)
+    summary |= {"trials": len(journal.trials), "trial_rows": options.trial_rows, "prompts": prompts, **lab.student}
+    write_json(session.folder / "compile.json", summary)
+    scores = {name: summary[name] for name in ("verdict", "gain", "cost_ratio", "dev", "scorer")}
+    scores["search"] = next((trial.value for trial in journal.trials if trial.params == choice.point), None)
+    saved = ProgramFile(task=task, settings=program.settings, prompts=program.prompts, scores=scores)
+    saved.save(session.folder / "program.json")
+    return program, summary
+
+
+def _basis(lab: Lab, program: DS2Instruct, task: Task, space: Space, dev: Dev) -> dict[str, Any]:
+    """Contents, and no path or address, so that a study can go on elsewhere."""
+    corpus = program.grower.corpus
+    return {
+        "task": task.model_dump(),
+        "model": lab.session.lm.model,
+        "student": lab.student,
+        "dev items": dev.search,
+        "excluded questions": sorted(set(lab.session.excluded)),
+        "prompts": program.prompts,
+        "settings": program.settings.model_dump(),
+        "search space": [space.names, space.axes],
+        "trial rows": lab.trial_rows,
+        "corpus": [len(corpus), [found.text for found in corpus.search(task.description, 20)]] if corpus else None,
+    }
+
+
+@contextmanager
+def _optuna_quiet() -> Iterator[None]:
+    before = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(before)
