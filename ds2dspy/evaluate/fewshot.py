@@ -4,6 +4,8 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import dspy
@@ -82,12 +84,17 @@ def nearest(examples: Sequence[Example], prompts: Sequence[str], count: int) -> 
         return [[] for _ in prompts]
     import bm25s
 
+    terms_of_word = cache(terms)
+
+    def terms_of(text: str) -> list[str]:
+        """The empty term keeps a text without words from being an error."""
+        return ["", *chain.from_iterable(map(terms_of_word, text.split()))]
+
     index = bm25s.BM25()
-    # The empty term keeps a row or a prompt without words from being an error.
-    index.index([["", *terms(example.prompt)] for example in examples], show_progress=False)
+    index.index([terms_of(example.prompt) for example in examples], show_progress=False)
     count, chosen = min(count, len(examples)), []
     for prompt in prompts:
-        scores = index.get_scores(["", *terms(prompt)])
+        scores = index.get_scores(terms_of(prompt))
         close = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
         best = close[np.argsort(-scores[close], kind="stable")[:count]]
         chosen.append([examples[place] for place in best[::-1]])

@@ -8,6 +8,7 @@ import dspy
 
 from ds2dspy.errors import Stopped
 from ds2dspy.files import cache_dir
+from ds2dspy.lm.connect import LOCAL
 from ds2dspy.lm.throttle import CEILING
 from ds2dspy.lm.usage import cost_of
 from ds2dspy.previewing.forecast import Range, forecast
@@ -76,7 +77,8 @@ def preview(session: Session, rows: int, sample: int) -> Preview:
     if not stopped:
         calls, tokens_in, tokens_out = forecast(program, meter, candidates, rows).T
         cost = cost_of(gateway.price, tokens_in, tokens_out)
-        width = min(gateway.throttle.fixed or CEILING, rows * program.settings.votes)
+        fixed = session.options.concurrency or session.lm.model.startswith(LOCAL)
+        width = min(gateway.throttle.limit if fixed else CEILING, rows * program.settings.votes)
         estimate = Estimate(
             rows,
             Range.of(calls),

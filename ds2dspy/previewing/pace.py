@@ -12,6 +12,7 @@ from ds2dspy.previewing.forecast import Range
 FORMAT_VERSION = 1
 FEWEST_CALLS = 8
 """Fewer paid calls say too little of the pace."""
+_LONGEST_CHAIN = 10
 _OWN_SECONDS = 0.0003
 """What one call takes this process at the least, however many run at once."""
 
@@ -25,15 +26,18 @@ class Pace:
 
     @classmethod
     def of(cls, spans: list[tuple[float, float]]) -> "Pace":
-        elapsed = max(end for _, end in spans) - min(start for start, _ in spans)
-        return cls(median(end - start for start, end in spans), elapsed / len(spans))
+        # The busiest half: the first calls wait for each other, and the last have few beside them.
+        spans, half = sorted(spans), len(spans) // 2
+        halves = [spans[start : start + half] for start in (0, half // 2, half)]
+        elapsed = min(max(end for _, end in calls) - calls[0][0] for calls in halves)
+        return cls(median(end - start for start, end in spans), elapsed / half)
 
     def seconds(self, calls: Range, width: int) -> tuple[float, float]:
         """If the server takes `width` requests at once and is no slower for it; and if it was already at its limit."""
         fastest = calls.low * max(self.latency / width, _OWN_SECONDS)
         slowest = calls.high * self.interval
         # Keywords, a question and its vote wait for each other, however wide the run is.
-        return min(max(fastest, 3 * self.latency), calls.low * self.interval), slowest
+        return max(min(fastest, slowest), 3 * self.latency), slowest + _LONGEST_CHAIN * self.latency
 
 
 def pace_of(spans: list[tuple[float, float]], path: Path, server: str) -> Pace | None:
