@@ -1,0 +1,91 @@
+"""The facts of a dataset: what was dropped and why, and what the kept rows are like."""
+
+from collections import Counter
+from itertools import pairwise
+from statistics import median
+from typing import Any
+
+from ds2dspy.evaluate.stats import accuracy
+from ds2dspy.output.report.charts import Point
+from ds2dspy.output.report.subject import KEPT, Census, Subject
+from ds2dspy.records import BLOOM_LEVELS
+from ds2dspy.screen.words import words
+
+REASONS = {
+    "below_tau": "too few samples agreed",
+    "tie": "two answers shared the top place",
+    "writer_disagrees": "the writer's own answer lost the vote",
+    "duplicate": "nearly the same as an earlier question",
+    "benchmark_overlap": "too close to a benchmark question",
+    "malformed": "not one question in the task's format",
+    "gives_away_answer": "the question shows its answer",
+    "missing_reference": "refers to a figure or text that is absent",
+    "unreadable": "no sample had a readable answer",
+    "cut_off": "the reply reached the token limit",
+    "empty": "the reply was empty",
+    "looping": "the samples repeated themselves",
+    "echo": "the samples gave back the question",
+}
+MOST_BARS = 8
+QUESTIONS_COMPARED = 500
+
+
+def funnel(subject: Subject) -> dict[str, Any]:
+    census = subject.census
+    kept, candidates = census.fates[KEPT], census.fates.total()
+    levels = {
+        level: (census.by_level[level, True], census.by_level[level, False])
+        for level in BLOOM_LEVELS
+        if census.by_level[level, True] or census.by_level[level, False]
+    }
+    rates = {level: accuracy([True] * yes + [False] * no) for level, (yes, no) in levels.items()}
+    lowest = min(rates, key=lambda level: rates[level].high, default="")
+    highest = max(rates, key=lambda level: rates[level].low, default="")
+    return {
+        "summary": subject.run.summary,
+        "kept": kept,
+        "candidates": candidates,
+        "voted": census.by_vote.total(),
+        "drops": [(fate, count, REASONS.get(fate, "")) for fate, count in census.fates.most_common() if fate != KEPT],
+        "levels": levels,
+        "rates": rates,
+        "rate_points": [Point(level, *rate) for level, rate in rates.items()],
+        "apart": (lowest, highest) if rates and rates[lowest].high < rates[highest].low else None,
+    }
+
+
+def shape(subject: Subject) -> dict[str, Any]:
+    census, format = subject.census, subject.run.task.format
+    answers = _commonest(census.answers)
+    lengths = {"Question": census.question_lengths, "Response": census.response_lengths}
+    return {
+        "kept": census.fates[KEPT],
+        "agreement": _agreement(census),
+        "answers": None if format == "open" else dict(sorted(answers.items())) if format == "choice" else answers,
+        "distinct_answers": len(census.answers),
+        "lengths": {name: (values, median(values)) for name, values in lengths.items() if values},
+        **_diversity([line["question"] for line in census.drawn if line["fate"] == KEPT][:QUESTIONS_COMPARED]),
+    }
+
+
+def _agreement(census: Census) -> dict[str, tuple[int, int]]:
+    """Kept and dropped for the commonest outcomes, the closest agreement first."""
+    outcomes: Counter[tuple[int, int]] = Counter()
+    for (votes, samples, _), count in census.by_vote.items():
+        outcomes[votes, samples] += count
+    shown = sorted((outcome for outcome, _ in outcomes.most_common(12)), key=lambda o: (-o[0] / o[1], o[1]))
+    return {f"{v} of {n}": (census.by_vote[v, n, True], census.by_vote[v, n, False]) for v, n in shown}
+
+
+def _diversity(questions: list[str]) -> dict[str, Any]:
+    worded = [words(question[:2000]) for question in questions]
+    pairs = [pair for each in worded for pair in pairwise(each)]
+    return {
+        "compared": len(questions),
+        "openings": _commonest(Counter(" ".join(each[:3]) for each in worded)),
+        "distinct_pairs": len(set(pairs)) / max(len(pairs), 1),
+    }
+
+
+def _commonest(counts: Counter[str]) -> dict[str, int]:
+    return dict(counts.most_common(MOST_BARS))
