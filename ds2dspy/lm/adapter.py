@@ -3,10 +3,9 @@
 DSPy's own adapters cost more tokens, corrupt LaTeX, hide cut-off replies and pay for a second call after a bad one.
 """
 
-import asyncio
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import dspy
@@ -15,6 +14,7 @@ from dspy.clients.requests import build_request
 from dspy.lm15 import Message, Request, Response
 
 from ds2dspy.answers import strip_reasoning
+from ds2dspy.lm.loop import in_thread
 from ds2dspy.records import Question
 from ds2dspy.screen.lists import read_groups, read_list
 from ds2dspy.screen.questions import read_questions
@@ -97,4 +97,4 @@ async def respond(lm: dspy.BaseLM, request: Request, **options: Any) -> Response
     """Call any `dspy.LM`, also one that only has a sync engine."""
     if isinstance(lm.engine, str) or lm.async_engine is not None:
         return await lm.acall(request, **options)
-    return await asyncio.to_thread(lm, request, **options)
+    return await in_thread(partial(lm, **options), request)

@@ -2,9 +2,7 @@
 
 import os
 from collections.abc import Callable
-from ipaddress import ip_address
 from typing import Any
-from urllib.parse import urlsplit
 
 import dspy
 from dspy.clients.requests import generation_options
@@ -13,9 +11,11 @@ from dspy.lm15 import Usage as Tokens
 from dspy.utils.callback import with_callbacks
 
 from ds2dspy.errors import UserError
-from ds2dspy.lm.engines import KEY_VARIABLE, DspyEngine, Engine, HttpEngine, LocalEngine
+from ds2dspy.lm.engines import DspyEngine, Engine
+from ds2dspy.lm.failures import KEY_VARIABLE
 from ds2dspy.lm.gateway import Gateway
-from ds2dspy.lm.loop import run_sync
+from ds2dspy.lm.http import HttpEngine, LocalEngine
+from ds2dspy.lm.loop import on_loop, run_sync
 from ds2dspy.lm.store import Store
 from ds2dspy.lm.usage import Budget, listed_price
 from ds2dspy.records import Progress, no_progress
@@ -30,7 +30,7 @@ class _AsyncEngine:
         self.gateway = gateway
 
     async def complete(self, request: Request) -> Response:
-        reply = await self.gateway.complete(request)
+        reply = await on_loop(self.gateway.complete(request))
         tokens = Tokens(input_tokens=reply.input_tokens, output_tokens=reply.output_tokens)
         return Response(None, request.model, Message.assistant(reply.text), reply.finish, tokens)
 
@@ -69,14 +69,6 @@ class StoredLM(dspy.BaseLM):
         run_sync(self.gateway.engine.close())
 
 
-def _on_this_network(base_url: str) -> bool:
-    host = urlsplit(base_url).hostname or ""
-    try:
-        return ip_address(host).is_private
-    except ValueError:
-        return "." not in host
-
-
 def connect(
     model: str | dspy.BaseLM,
     store: Store,
@@ -98,14 +90,13 @@ def connect(
         raise UserError("A base URL needs the name that its server knows the model by: pass --model (or --student).")
     if base_url:
         engine = HttpEngine(base_url, os.environ.get(key_variable, ""))
-        # The table knows no such host, and loading it takes half a second.
-        price = price or (None if _on_this_network(base_url) else listed_price(name, base_url))
+        price = price or listed_price(name, base_url)
     elif isinstance(model, str) and name.startswith(LOCAL):
         engine = LocalEngine(name.removeprefix(LOCAL), progress)
         price, timeout = price or (0.0, 0.0), timeout or LOCAL_TIMEOUT
         concurrency = concurrency or engine.server.slots
     else:
-        if isinstance(model, str) and not name.partition("/")[2] and ":" not in name:
+        if isinstance(model, str) and not name.partition("/")[2] and ("/" in name or ":" not in name):
             raise UserError(
                 f"Where is the model '{name}'? Add --base-url for a server, or write provider/{name}, "
                 "or local: and a Hub id or path."
@@ -113,7 +104,7 @@ def connect(
         lm = dspy.LM(model) if isinstance(model, str) else model
         engine, defaults = DspyEngine(lm), generation_options(lm)
         url = lm.kwargs.get("api_base") or lm.kwargs.get("base_url")
-        price = price or (listed_price(name.partition("/")[2], url) if url else listed_price(name, None))
+        price = price or listed_price(name.partition("/")[2] if url else name, url)
     if budget.max_cost is not None and price is None:
         raise UserError(
             f"--max-cost needs the price of '{name}', which is not in the table. "

@@ -1,24 +1,21 @@
 """Engines make one attempt at a request and raise DSPy's error classes. The gateway does the rest."""
 
-import asyncio
 import os
+import socket
+import ssl
 from dataclasses import fields
 from typing import Any, Protocol
-from urllib.parse import urlsplit
 
-import aiohttp
 import dspy
-import orjson
-from dspy.lm15 import Config, Request
+from dspy.lm15 import Config, Request, Response
 
 from ds2dspy.errors import UserError
 from ds2dspy.lm.adapter import respond
-from ds2dspy.lm.embedded import Embedded
+from ds2dspy.lm.failures import UNREACHABLE, failure, redacted
 from ds2dspy.lm.store import Reply
-from ds2dspy.records import Progress
 
-KEY_VARIABLE = "DS2DSPY_API_KEY"
 _CONFIG_FIELDS = [field.name for field in fields(Config)]
+_NEVER = 86_400.0  # the gateway keeps the time
 
 
 def chat_body(request: Request) -> dict[str, Any]:
@@ -27,6 +24,15 @@ def chat_body(request: Request) -> dict[str, Any]:
     messages += [{"role": message.role, "content": message.text} for message in request.messages]
     config = {name: value for name in _CONFIG_FIELDS if (value := getattr(request.config, name)) not in (None, ())}
     return {"model": request.model, "messages": messages, **config}
+
+
+def billed(input_tokens: Any, output_tokens: Any, total: Any) -> tuple[int, int]:
+    """Zero stands for unknown. Some providers count reasoning only in the total."""
+    tokens_in, tokens_out, total = (
+        int(count) if isinstance(count, int | float) and 0 < count < 2**40 else 0
+        for count in (input_tokens, output_tokens, total)
+    )
+    return tokens_in, max(tokens_out, total - tokens_in if tokens_in else 0)
 
 
 class Engine(Protocol):
@@ -41,123 +47,78 @@ class Engine(Protocol):
     async def close(self) -> None: ...
 
 
-class HttpEngine:
-    """Any OpenAI-compatible server."""
-
-    def __init__(self, base_url: str, key: str) -> None:
-        try:
-            url = urlsplit(base_url.strip())
-            valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
-        except ValueError:
-            valid = False
-        if not valid:
-            raise UserError("--base-url is not a web address. It looks like http://localhost:8000/v1.")
-        path = url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
-        self.where = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"
-        self._url = url._replace(path=f"{path}/chat/completions").geturl()
-        self._key = key.strip()
-        self._http: aiohttp.ClientSession | None = None
-
-    async def open(self) -> None:
-        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
-        self._http = aiohttp.ClientSession(
-            headers=headers, connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(sock_connect=10)
-        )
-
-    async def complete(self, request: Request) -> Reply:
-        assert self._http
-        try:
-            async with self._http.post(self._url, data=orjson.dumps(chat_body(request)), allow_redirects=False) as got:
-                payload = await got.read()
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise dspy.LMTransportError(str(error), code="unreachable") from None
-        except aiohttp.ClientError as error:
-            raise dspy.LMTransportError(type(error).__name__) from None
-        if got.status != 200:
-            raise self._error(got.status, payload.decode(errors="replace"), got.headers.get("Retry-After"))
-        try:
-            body = orjson.loads(payload)
-            choice, usage = body["choices"][0], body.get("usage") or {}
-            text = choice["message"].get("content") or ""
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise self._error(502, payload.decode(errors="replace"), None) from None
-        finish = choice.get("finish_reason")
-        return Reply(
-            text,
-            finish if finish in ("length", "content_filter") else "stop",
-            usage.get("prompt_tokens") or 0,
-            usage.get("completion_tokens") or 0,
-        )
-
-    def _error(self, status: int, body: str, retry_after: str | None) -> dspy.LMError:
-        body = " ".join((body.replace(self._key, "***") if self._key else body).split())[:400]
-        kind: type[dspy.LMError] = dspy.LMInvalidRequestError
-        if status in (401, 403):
-            kind = dspy.LMAuthError
-        elif status == 402 or "insufficient_quota" in body:
-            kind = dspy.LMBillingError
-        elif status == 429:
-            kind = dspy.LMRateLimitError
-        elif status == 404:
-            kind = dspy.LMUnsupportedModelError
-        elif status >= 500 or status in (408, 409):
-            kind = dspy.LMServerError
-        seconds = float(retry_after) if retry_after and retry_after.replace(".", "", 1).isdecimal() else None
-        return kind(f"HTTP {status}: {body}", status=status, retry_after=seconds)
-
-    async def close(self) -> None:
-        if self._http:
-            await self._http.close()
-
-
-class LocalEngine:
-    """The embedded model. A run that only replays the store never loads it."""
-
-    where = "the embedded model"
-
-    def __init__(self, model: str, progress: Progress) -> None:
-        self.server = Embedded(model)
-        self._progress = progress
-        self._http: HttpEngine | None = None
-
-    async def open(self) -> None:
-        address = await asyncio.to_thread(self.server.start, self._progress)
-        self._http = HttpEngine(address.base_url, address.api_key)
-        await self._http.open()
-
-    async def complete(self, request: Request) -> Reply:
-        assert self._http
-        return await self._http.complete(request)
-
-    async def close(self) -> None:
-        if self._http:
-            await self._http.close()
-        self.server.stop()
-
-
 class DspyEngine:
     """Any `dspy.LM`, with its own cache and retries out of the way."""
 
     def __init__(self, lm: dspy.BaseLM) -> None:
-        # Else DSPy downloads a price table from GitHub.
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "true")
         self.where = lm.model
         self._lm = lm.copy(num_retries=0)
+        self._direct: Any = None
+        self._keys = [value for name, value in os.environ.items() if name.endswith("_API_KEY")]
+        self._keys.append(str(lm.kwargs.get("api_key") or ""))
 
     async def open(self) -> None:
-        pass
+        """DSPy's route to a provider stops at 100 connections and scans a price table on every call, so skip it."""
+        from dspy.clients.backend_selection import select_backend
+        from dspy.clients.engines.lm15_engine import AsyncLM15Engine, timeouts_for
+        from dspy.lm15 import RouterConfig
+
+        if type(self._lm) is not dspy.LM or not isinstance(self._lm.engine, str):
+            return
+        chosen = select_backend(self._lm)
+        if chosen.native and not chosen.resolution.declared:
+            provider, given = chosen.resolution.provider, chosen.clients
+            url = given.get("api_base") or given.get("base_url")
+            config = RouterConfig(
+                api_keys={provider: given["api_key"]} if given.get("api_key") else None,
+                base_urls={provider: url} if url else None,
+                timeouts=timeouts_for(given.get("timeout") or _NEVER),
+                max_connections=2**16,
+            )
+            self._direct = AsyncLM15Engine(config, model_type=self._lm.model_type)
 
     async def complete(self, request: Request) -> Reply:
         try:
-            response = await respond(self._lm, request, cache=False)
+            response = await self._respond(request)
         except ImportError as error:
             raise UserError(
                 f"DSPy has no route of its own to '{self.where}'. For a server, add --base-url. For a Hub model on "
-                f"this machine, write local:{self.where}. For another provider, install litellm."
+                f"this machine, write local:{self.where}. For another provider, or options that need it, "
+                "install litellm."
             ) from error
+        except dspy.LMError as error:
+            raise self._reworded(error) from None
+        if response.finish_reason == "error":
+            raise failure(502, "the model broke off its reply")
         usage = response.usage
-        return Reply(response.text or "", response.finish_reason, usage.input_tokens or 0, usage.output_tokens or 0)
+        text = "".join(part.text for part in response.message.parts if part.type == "text")
+        return Reply(text, response.finish_reason, *billed(usage.input_tokens, usage.output_tokens, usage.total_tokens))
+
+    async def _respond(self, request: Request) -> Response:
+        from dspy.clients.errors import error_boundary
+
+        if self._direct and not request.config.extensions:
+            with error_boundary(self.where, unexpected=True):
+                return await self._direct.complete(request)
+        with dspy.context(usage_tracker=None):  # `StoredLM` reports the usage
+            return await respond(self._lm, request, cache=False)
+
+    def _reworded(self, error: dspy.LMError) -> dspy.LMError:
+        text = redacted(f"{error.message} {error.provider_code or ''}", self._keys)
+        if type(error) in (dspy.LMProviderError, dspy.LMInvalidRequestError, dspy.LMRateLimitError, dspy.LMServerError):
+            status = error.status if error.status and error.status >= 400 else None
+            status = status or {dspy.LMInvalidRequestError: 400, dspy.LMRateLimitError: 429}.get(type(error), 502)
+            return failure(status, text, error.retry_after)
+        return type(error)(message=text, retry_after=error.retry_after, code=_code(error))
 
     async def close(self) -> None:
+        if self._direct:
+            await self._direct.aclose()
         if isinstance(self._lm, dspy.LM):
             await self._lm.aclose()
+
+
+def _code(error: BaseException | None) -> str | None:
+    if isinstance(error, ConnectionRefusedError | socket.gaierror | ssl.SSLCertVerificationError):
+        return UNREACHABLE
+    return _code(error.__cause__) if error else None

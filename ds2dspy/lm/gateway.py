@@ -1,30 +1,38 @@
-"""The one way to a model: the store first, then caps, the throttle and retries around an engine."""
+"""The one way to a model: the store, then caps, throttle and retries around an engine."""
 
 import asyncio
-import random
-import re
+import logging
 import time
 from collections.abc import Callable
-from itertools import count
+from contextlib import suppress
+from dataclasses import replace
 
 import dspy
 import orjson
-from dspy.lm15 import Request
+from dspy.lm15 import Message, Request
 
 from ds2dspy.errors import Stopped, UserError
 from ds2dspy.lm.adapter import FAULTS
-from ds2dspy.lm.engines import KEY_VARIABLE, Engine, chat_body
+from ds2dspy.lm.engines import Engine, chat_body
+from ds2dspy.lm.failures import UNREACHABLE, Filtered, remedy, unwanted
+from ds2dspy.lm.patience import Patience
+from ds2dspy.lm.retry import Health, Tries, wait_after
 from ds2dspy.lm.store import Reply, Store
 from ds2dspy.lm.throttle import Throttle
 from ds2dspy.lm.usage import Budget, Usage, cost_of
 from ds2dspy.seeds import digest
 from ds2dspy.settings import Price
 
-TIMEOUT = 600.0
-OUTAGE = 60.0
-"""Seconds of nothing but failures after which the server counts as down."""
-LONGEST_WAIT = 60.0
-TOO_LONG = re.compile(r"context.{0,20}(length|size|window)|(prompt|input) is too long|maximum model length", re.I)
+log = logging.getLogger(__name__)
+
+OPEN_ENDED = 8192
+"""The tokens of a request that sets no limit. Under a cap on cost it gets this one."""
+POLL = 0.05
+PROBE = (Message.user("Reply with the word OK."),)
+
+
+class _GivenUp(Exception):
+    """The server is well, but has no reply to this request. The argument is the finish reason."""
 
 
 class Gateway:
@@ -42,96 +50,157 @@ class Gateway:
         on_reply: Callable[["Gateway"], None] = lambda _: None,
     ) -> None:
         self.engine, self.store, self.budget, self.price = engine, store, budget, price
-        self.throttle = Throttle(concurrency)
-        self.timeout = timeout or TIMEOUT
+        self.throttle, self.patience, self.health = Throttle(concurrency), Patience(timeout), Health()
         self.on_reply = on_reply
         self.used, self.paid, self.retries = Usage(), Usage(), 0
         self.fatal: Exception | None = None
         """Once set, nothing more is sent. Optimisers swallow errors, so their callers look here."""
         self._opened = False
-        self._failing_since: float | None = None
+        self._buying: dict[bytes, asyncio.Event] = {}
+        self._untried = {"temperature", "seed"}  # options that some servers refuse, and a run can do without
+        self._left_out: dict[str, None] = {}
+        self._warned: set[str] = set()
 
     async def complete(self, request: Request) -> Reply:
-        body = chat_body(request)
-        key = digest(body)
-        stored = self.store.get(key)
+        key = digest(chat_body(request))
+        while twin := self._buying.get(key):  # a second reply would be paid for, and differ from the stored one
+            await twin.wait()
         try:
-            reply = stored or await self._buy(request, len(orjson.dumps(body)))
-            if not stored:
-                self.store.put(key, reply)
-            fault = FAULTS.get(reply.finish) or (None if reply.text.strip() else "empty")
-            for usage in [self.used] if stored else [self.used, self.paid]:
-                usage.add(reply, fault)
+            reply = self.store.get(key) or await self._buy_once(request, key)
+            self.used.add(reply)
             self.on_reply(self)
+        except _GivenUp as given_up:
+            reply = Reply("", given_up.args[0], 0, 0)
+            self.used.faults[FAULTS[reply.finish]] += 1
         except (UserError, Stopped) as error:
-            self.fatal = self.fatal or error
-            raise
+            raise self._end(error) from None
         return reply
 
-    async def _buy(self, request: Request, size: int) -> Reply:
-        # A token is at least one byte.
-        worst = cost_of(self.price, size, request.config.max_tokens or 0) or 0.0
-        for attempt in count():
-            async with self.throttle:
-                try:
-                    return await self._attempt(request, worst)
-                except dspy.LMError as error:
-                    wait = self._wait_after(error, attempt)
-                except (UserError, Stopped) as error:
-                    self.fatal = self.fatal or error
-                    raise
-            self.retries += 1
-            await asyncio.sleep(wait)
-        raise AssertionError
+    async def _buy_once(self, request: Request, key: bytes) -> Reply:
+        self._buying[key] = asyncio.Event()
+        try:
+            reply = await self._buy(request)
+            self.store.put(key, reply)
+            return reply
+        finally:
+            self._buying.pop(key).set()
 
-    async def _attempt(self, request: Request, worst: float) -> Reply:
-        while not self.fatal and not self.budget.reserve(worst):
-            await asyncio.sleep(0.05)
-        if self.fatal:
-            raise self.fatal
-        cost = 0.0
+    async def _buy(self, request: Request) -> Reply:
+        tries = Tries()
+        while True:
+            # The turn is kept while a failure is judged, so that no other request follows a fatal one.
+            async with self.throttle:
+                sent = self._as_sent(request)
+                try:
+                    return await self._attempt(sent, tries.timeouts)
+                except dspy.LMError as error:
+                    due = await self._judge(error, sent, tries) + time.monotonic()
+            self.retries += 1
+            while not self.fatal and (left := due - time.monotonic()) > 0:
+                await asyncio.sleep(min(left, 4 * POLL))
+
+    def _as_sent(self, request: Request) -> Request:
+        changes: dict[str, int | None] = dict(self._left_out)
+        if self.budget.max_cost is not None and request.config.max_tokens is None:
+            changes["max_tokens"] = OPEN_ENDED
+        return replace(request, config=replace(request.config, **changes)) if changes else request
+
+    async def _attempt(self, request: Request, timeouts: int = 0) -> Reply:
+        max_tokens = request.config.max_tokens or OPEN_ENDED
+        # A token is at least one byte.
+        cost = worst = 0.0 if self.budget.max_cost is None else cost_of(self.price, _size(request), max_tokens) or 0.0
+        await self._reserve(worst)
         try:
             if not self._opened:
                 await self.engine.open()
                 self._opened = True
-            async with asyncio.timeout(self.timeout):
-                reply = await self.engine.complete(request)
-            cost = cost_of(self.price, reply.input_tokens, reply.output_tokens) or 0.0
+            with self.health.in_flight() as sent:
+                reply = await self.patience.wait(self.engine.complete(request), max_tokens, timeouts)
+            if reply.input_tokens:
+                cost = cost_of(self.price, reply.input_tokens, reply.output_tokens) or 0.0
         except TimeoutError:
-            cost = worst
-            raise dspy.LMTimeoutError(f"no reply within {self.timeout:g} s (--timeout)") from None
+            raise dspy.LMTimeoutError(f"no reply within {time.monotonic() - sent:.0f} s (see --timeout)") from None
+        except dspy.LMError as error:
+            lost_on_the_way = isinstance(error, dspy.LMTransportError | dspy.LMTimeoutError)
+            cost = worst if lost_on_the_way and error.code != UNREACHABLE else 0.0
+            raise
+        except (UserError, Stopped) as error:
+            raise self._end(error) from None
         finally:
             self.budget.settle(worst, cost)
-        self._failing_since = None
-        self.throttle.answered()
+        return self._answered(request, reply, time.monotonic() - sent)
+
+    async def _reserve(self, worst: float) -> None:
+        try:
+            while not self.fatal and not self.budget.reserve(worst):
+                await asyncio.sleep(POLL)
+        except Stopped as stop:
+            self._end(stop)
+        if self.fatal:
+            raise self.fatal.with_traceback(None)
+
+    def _answered(self, request: Request, reply: Reply, seconds: float) -> Reply:
+        if not reply.text.isascii():  # half a surrogate pair can be neither stored nor sent
+            reply = reply._replace(text=reply.text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+        if not reply.input_tokens:
+            self._warn("A reply came without token counts. They are estimated, and --max-cost assumes the most.")
+            reply = reply._replace(input_tokens=_size(request) // 4, output_tokens=len(reply.text.encode()) // 4)
+        if self._untried:
+            self._untried = {name for name in self._untried if getattr(request.config, name) is None}
+        self.paid.add(reply)
+        self.health.answered()
+        self.patience.answered(seconds, reply.output_tokens)
+        self.throttle.answered(seconds, reply.output_tokens)
         return reply
 
-    def _wait_after(self, error: dspy.LMError, attempt: int) -> float:
+    async def _judge(self, error: dspy.LMError, request: Request, tries: Tries) -> float:
         """Seconds until the next attempt. Raises if there is to be none."""
-        if isinstance(error, dspy.ContextWindowExceededError) or TOO_LONG.search(error.message):
-            raise dspy.ContextWindowExceededError(message=error.message)
-        unreachable = error.code == "unreachable" and not self.paid.calls and attempt >= 1
-        if unreachable or not dspy.is_retryable_lm_error(error):
-            self.fatal = self.fatal or UserError(f"{self.engine.where}: {error.message}\n{_remedy(error)}")
-            raise self.fatal
-        if isinstance(error, dspy.LMRateLimitError):
+        if isinstance(error, dspy.ContextWindowExceededError):
+            raise error
+        if isinstance(error, Filtered):
+            raise _GivenUp("content_filter")
+        for name in sorted(unwanted(error, self._untried)):
+            if getattr(request.config, name) is not None:
+                self._warn(f"The model takes no {name}, so its own default holds.")
+                self._left_out[name] = None
+                return 0.0
+        if type(error) is dspy.LMInvalidRequestError and await self._answers_another(request):
+            raise self._give_up(error)
+        if not dspy.is_retryable_lm_error(error) or (error.code == UNREACHABLE and tries.count and not self.paid.calls):
+            raise self._end(UserError(f"{self.engine.where}: {error.message}\n{remedy(error)}"))
+
+        self.health.failed(tries, error)
+        if isinstance(error, dspy.LMRateLimitError | dspy.LMTimeoutError):
             self.throttle.refused()
-        self._failing_since = self._failing_since or time.monotonic()
-        if attempt >= 2 and time.monotonic() - self._failing_since > OUTAGE:
-            self.fatal = self.fatal or Stopped(f"{self.engine.where} keeps failing: {error.message}")
-            raise self.fatal
-        backoff = min(0.25 * 2 ** min(attempt, 8), 8) * random.uniform(0.5, 1)
-        return min(error.retry_after or 0, LONGEST_WAIT) + backoff
+        if self.health.is_hopeless(tries):
+            raise self._give_up(error)
+        suspect = tries.in_silence >= 3 and not isinstance(error, dspy.LMRateLimitError) and error.code != UNREACHABLE
+        if suspect and not error.retry_after and self.throttle.in_flight == 1:
+            await self._answers_another(request)  # no other request is there to show it
+        if self.health.is_down(tries):
+            raise self._end(Stopped(f"{self.engine.where} keeps failing: {error.message}"))
+        return wait_after(error, tries)
+
+    async def _answers_another(self, request: Request) -> bool:
+        """A tiny prompt with the same options shows whether the trouble is the server's or the request's."""
+        with suppress(dspy.LMError):
+            await self._attempt(replace(request, messages=PROBE, system=request.system and "Be brief."))
+            return True
+        return False
+
+    def _give_up(self, error: dspy.LMError) -> _GivenUp:
+        self._warn("A request keeps failing while others succeed, and is skipped. ", error.message)
+        return _GivenUp("error")
+
+    def _end(self, error: Exception) -> Exception:
+        self.fatal = self.fatal or error
+        return self.fatal
+
+    def _warn(self, message: str, example: str = "") -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning("%s: %s%s", self.engine.where, message, example)
 
 
-def _remedy(error: dspy.LMError) -> str:
-    match error:
-        case dspy.LMAuthError() | dspy.LMNotConfiguredError():
-            return f"Check the key: --base-url takes it from {KEY_VARIABLE}, a provider from its own variable."
-        case dspy.LMBillingError():
-            return "Add credit to the account, then run the same command again."
-        case dspy.LMUnsupportedModelError():
-            return "Check --model against the names that the server lists, and that --base-url ends in /v1 or the like."
-        case dspy.LMTransportError():
-            return "Check that the server is running, and --base-url."
-    return "Check --model and the settings that the message names."
+def _size(request: Request) -> int:
+    return len(orjson.dumps(chat_body(request)))

@@ -2,9 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from typing import Any
+from urllib.parse import urlsplit
 
 from ds2dspy.errors import Stopped
+from ds2dspy.lm.adapter import FAULTS
 from ds2dspy.lm.store import Reply
 from ds2dspy.settings import Price
 
@@ -14,8 +17,18 @@ def cost_of(price: Price | None, input_tokens: float, output_tokens: float) -> f
     return None if price is None else (price[0] * input_tokens + price[1] * output_tokens) / 1e6
 
 
+def _on_this_network(base_url: str) -> bool:
+    host = urlsplit(base_url).hostname or ""
+    try:
+        return ip_address(host).is_private
+    except ValueError:
+        return "." not in host
+
+
 def listed_price(model: str, base_url: str | None) -> Price | None:
     """From the offline table of genai-prices. A known name on an unknown host says nothing of its price."""
+    if base_url and _on_this_network(base_url):
+        return None  # loading the table takes half a second
     from genai_prices import Usage as Tokens
     from genai_prices import calc_price
 
@@ -42,11 +55,11 @@ class Usage:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def add(self, reply: Reply, fault: str | None) -> None:
+    def add(self, reply: Reply) -> None:
         self.calls += 1
         self.input_tokens += reply.input_tokens
         self.output_tokens += reply.output_tokens
-        if fault:
+        if fault := FAULTS.get(reply.finish) or (None if reply.text.strip() else "empty"):
             self.faults[fault] += 1
 
     def __sub__(self, earlier: "Usage") -> "Usage":

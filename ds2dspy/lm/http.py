@@ -1,0 +1,180 @@
+"""The engines that speak chat completions over HTTP themselves."""
+
+import json
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import dspy
+import orjson
+from dspy.lm15 import Request
+
+from ds2dspy.errors import UserError
+from ds2dspy.lm.embedded import Embedded
+from ds2dspy.lm.engines import billed, chat_body
+from ds2dspy.lm.failures import UNREACHABLE, failure, redacted, unwanted
+from ds2dspy.lm.loop import in_thread
+from ds2dspy.lm.store import Reply
+from ds2dspy.records import Progress
+
+SPARE_BYTES, BYTES_A_TOKEN = 2**20, 100
+"""A body longer than these allow is not read to its end, and counts as cut off."""
+
+_FINISHES = {"length": "length", "max_tokens": "length", "model_length": "length"}
+_FINISHES |= {"content_filter": "content_filter", "refusal": "content_filter"}
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+
+
+class HttpEngine:
+    """Any OpenAI-compatible server."""
+
+    def __init__(self, base_url: str, key: str) -> None:
+        try:
+            url = urlsplit(base_url.strip())
+            valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and url.hostname.encode("idna")
+        except ValueError:
+            valid = False
+        if not valid:
+            raise UserError("--base-url is not a web address. It looks like http://localhost:8000/v1.")
+        self._key = key.strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise UserError("The API key holds a line break or a character that is not ASCII. Copy it again.")
+        if self._key and url.username is not None:
+            raise UserError("--base-url holds a user name, and an API key is set too. Give only one of them.")
+        path = url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
+        self.where = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"
+        self._url = url._replace(path=f"{path}/chat/completions")
+        self._limit_field = "max_tokens"  # all but OpenAI's reasoning models take it, and Ollama takes no other
+        self._http: aiohttp.ClientSession | None = None
+
+    async def open(self) -> None:
+        self._http = aiohttp.ClientSession(
+            headers={"Content-Type": "application/json"},
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=10),
+            proxy=_proxy_for(self._url),
+        )
+
+    async def complete(self, request: Request) -> Reply:
+        body = chat_body(request)
+        body |= body.pop("extensions", {})
+        if limit := body.pop("max_tokens", None):
+            body[self._limit_field] = limit
+        got, text = await self._post(orjson.dumps(body), SPARE_BYTES + BYTES_A_TOKEN * (limit or 100_000))
+        status, reply = got.status, _parsed(text)
+        if status == 200:
+            if text is None:
+                return Reply("", "length", 0, 0)
+            with suppress(LookupError, TypeError, AttributeError):
+                return _read(reply)
+            status = _status_within(reply)
+        said = got.headers.get("Location") or (json.dumps(reply, ensure_ascii=False) if reply else text or "")
+        secrets = [self._key, json.dumps(self._key)[1:-1], self._url.password or "", self._url.query]
+        error = failure(status, redacted(said, secrets), _seconds(got.headers.get("Retry-After", "")))
+        if "max_tokens" in body and unwanted(error, ["max_completion_tokens"]):
+            self._limit_field = "max_completion_tokens"
+            raise dspy.LMServerError(error.message)  # worth another try now
+        raise error
+
+    async def _post(self, data: bytes, most: int) -> tuple[aiohttp.ClientResponse, str | None]:
+        """The text is None if it is longer than `most` bytes."""
+        assert self._http
+        # Not among the session's headers, which aiohttp also shows to a proxy.
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else None
+        payload = bytearray()
+        try:
+            async with self._http.post(self._url.geturl(), data=data, headers=headers, allow_redirects=False) as got:
+                while chunk := await got.content.readany():
+                    payload += chunk
+                    if len(payload) > most:
+                        return got, None
+        except aiohttp.ClientConnectorError as error:
+            raise dspy.LMTransportError(str(error), code=UNREACHABLE) from None
+        except (aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError, aiohttp.InvalidURL) as error:
+            raise dspy.LMTransportError(f"no connection ({type(error).__name__})", code=UNREACHABLE) from None
+        except aiohttp.ClientError as error:  # its text can hold the URL, and so a password
+            raise dspy.LMTransportError(f"the connection broke ({type(error).__name__})") from None
+        return got, payload.decode("utf-8-sig", errors="replace")
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.close()
+
+
+class LocalEngine:
+    """The embedded model. A run that only replays the store never loads it."""
+
+    where = "the embedded model"
+
+    def __init__(self, model: str, progress: Progress) -> None:
+        self.server = Embedded(model)
+        self._progress = progress
+        self._http: HttpEngine | None = None
+
+    async def open(self) -> None:
+        address = await in_thread(self.server.start, self._progress)
+        self._http = HttpEngine(address.base_url, address.api_key)
+        await self._http.open()
+
+    async def complete(self, request: Request) -> Reply:
+        assert self._http
+        return await self._http.complete(request)
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.close()
+        self.server.stop()
+
+
+def _proxy_for(url: SplitResult) -> str | None:
+    """Looked up once. aiohttp's `trust_env` would do it, in a thread, for every request."""
+    host = url.hostname or ""
+    try:
+        here = ip_address(host).is_loopback or ip_address(host).is_unspecified
+    except ValueError:
+        here = host == "localhost"
+    proxy = None if here or proxy_bypass(host) else getproxies().get(url.scheme)
+    return proxy and (proxy if "://" in proxy else f"http://{proxy}")
+
+
+def _parsed(text: str | None) -> Any:
+    """By the standard library, since orjson refuses a whole reply for half an emoji."""
+    try:
+        return json.loads(text or "")
+    except (ValueError, RecursionError):
+        return None
+
+
+def _read(body: Any) -> Reply:
+    """Reasoning, in a field or a part of its own, is left behind."""
+    choice, usage = body["choices"][0], body.get("usage") or {}
+    message, finish = choice["message"], choice.get("finish_reason")
+    if finish in _BROKEN_OFF or choice.get("error"):
+        raise LookupError
+    text = message.get("content") or ""
+    if not isinstance(text, str):
+        text = "".join(part["text"] for part in text if part["type"] == "text")
+    tokens = billed(usage.get("prompt_tokens"), usage.get("completion_tokens"), usage.get("total_tokens"))
+    return Reply(text, "content_filter" if message.get("refusal") else _FINISHES.get(finish, "stop"), *tokens)
+
+
+def _status_within(body: Any) -> int:
+    """Gateways that have already sent "200 OK" put the true status into the body."""
+    match body:
+        case {"error": {"code": int(status)}} | {"code": int(status)} if 400 <= status < 600:
+            return status
+    return 502
+
+
+def _seconds(retry_after: str) -> float | None:
+    with suppress(ValueError):
+        return float(retry_after)
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return None
