@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from decimal import Context, Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from ds2dspy.answers.statements import unwrap
@@ -93,6 +94,7 @@ def quantities(text: str) -> Iterator[Quantity]:
         yield Quantity(value, unit, match.start(), end)
 
 
+@lru_cache(maxsize=1024)  # a vote reads each of its answers many times
 def whole_quantity(text: str) -> Quantity | None:
     """The quantity that is all of `text`."""
     found = next(quantities(text), None)
