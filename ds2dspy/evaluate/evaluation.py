@@ -46,7 +46,7 @@ def evaluate(
     everything = load_benchmark(benchmark, columns=options.columns)
     prompts_for(everything)
     examples, overlaps = _apart_from(run, everything, progress)
-    items = _drawn(fitted(everything, run.task.answer_format), options)
+    items = drawn(fitted(everything, run.task.answer_format), options.limit, options.seed)
     prompts = prompts_for(items)
     scorer = open_scorer(options, connect)
 
@@ -105,9 +105,9 @@ def _apart_from(run: Run, items: Sequence[Item], progress: Progress) -> tuple[li
     return examples, overlaps
 
 
-def _drawn(items: list[Item], options: EvaluationOptions) -> list[Item]:
+def drawn(items: list[Item], limit: int | None, seed: int) -> list[Item]:
     """A larger limit holds a smaller one's items, whose replies are in the store."""
-    places = sorted(range(len(items)), key=lambda place: digest(options.seed, place))[: options.limit]
+    places = sorted(range(len(items)), key=lambda place: digest(seed, place))[:limit]
     return [items[place] for place in sorted(places)]
 
 

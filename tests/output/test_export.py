@@ -1,0 +1,217 @@
+import csv
+import json
+import re
+import shutil
+
+import pytest
+
+import ds2dspy
+from ds2dspy.cli import main
+from ds2dspy.errors import UserError
+from ds2dspy.files import json_line
+from ds2dspy.output.export.layouts import LAYOUTS
+from tests.evaluate.tiny import TEMPLATE, make_tiny_student
+from tests.helpers import is_answering, user_of
+from tests.simulator import world
+from tests.simulator.server import Server, completion, respond
+
+COLUMNS = {
+    "messages": ["messages"],
+    "sharegpt": ["conversations"],
+    "alpaca": ["instruction", "input", "output"],
+    "preference": ["prompt", "chosen", "rejected"],
+    "verifiable": ["prompt", "answer"],
+}
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    server = Server()
+    yield ds2dspy.generate("gsm8k", out=tmp_path_factory.mktemp("run"), rows=40, model="teacher", base_url=server.url)
+    server.close()
+
+
+@pytest.fixture
+def run(made, tmp_path):
+    return ds2dspy.Run(shutil.copytree(made.folder, tmp_path / "a run"))
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    import datasets
+
+    # Else datasets and TRL report their use.
+    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+
+    def loaded(result):
+        kind = result.files["train"].suffix[1:].removesuffix("l")
+        files = {split: str(path) for split, path in result.files.items()}
+        return datasets.load_dataset(kind, data_files=files, cache_dir=tmp_path / "cache")
+
+    return loaded
+
+
+def records(run, format, tmp_path, split="train", **options):
+    path = ds2dspy.export(run, format, to=tmp_path / "out.jsonl", **options).files[split]
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def rewrite(run, rows):
+    (run.folder / "dataset.jsonl").write_bytes(b"".join(map(json_line, rows)))
+
+
+@pytest.mark.parametrize("format", LAYOUTS)
+def test_each_format_loads_with_datasets(run, load, tmp_path, format):
+    result = ds2dspy.export(run, format, to=tmp_path, validation=0.25)
+    splits = load(result)
+    assert {name: len(split) for name, split in splits.items()} == result.counts
+    assert format == "preference" or result.counts == {"train": 30, "validation": 10}
+    if format in COLUMNS:
+        assert splits["train"].column_names == COLUMNS[format]
+    elif format == "csv":
+        assert set(splits["train"]["id"]) < {row["id"] for row in run.rows}
+    else:
+        assert all(row in run.rows for row in splits["train"])
+
+
+def test_the_chat_layouts_hold_the_row_s_two_turns(run, tmp_path):
+    prompt, response = (turn["content"] for turn in run.rows[0]["messages"])
+    assert records(run, "messages", tmp_path)[0] == {"messages": run.rows[0]["messages"]}
+    assert records(run, "alpaca", tmp_path)[0] == {"instruction": prompt, "input": "", "output": response}
+    turns = records(run, "sharegpt", tmp_path)[0]["conversations"]
+    assert turns == [{"from": "human", "value": prompt}, {"from": "gpt", "value": response}]
+
+
+def test_a_json_file_is_one_array(run, tmp_path):
+    ds2dspy.export(run, "alpaca", to=tmp_path / "out.json")
+    assert json.loads((tmp_path / "out.json").read_text()) == records(run, "alpaca", tmp_path)
+
+
+def test_the_split_is_seeded_and_the_same_in_every_format(run, tmp_path):
+    def held_out(format, key, seed):
+        lines = records(run, format, tmp_path, "validation", validation=0.5, seed=seed)
+        return {line[key][0]["content"] for line in lines}
+
+    assert held_out("preference", "prompt", 0) < held_out("messages", "messages", 0)
+    assert held_out("messages", "messages", 0) == held_out("verifiable", "prompt", 0)
+    assert held_out("messages", "messages", 0) != held_out("messages", "messages", 1)
+
+
+@pytest.mark.parametrize(("task", "options"), [("gsm8k", {}), ("medqa", {"votes": 16}), ("medqa", {"balance": False})])
+def test_both_sides_of_a_pair_answered_that_very_prompt(generate, server, tmp_path, task, options):
+    run = generate(task, rows=15, draw_all=True, **options)
+    said = {
+        (user_of(body), json.loads(respond(body).text)["choices"][0]["message"]["content"]) for body in server.requests
+    }
+    pairs = records(run, "preference", tmp_path)
+    assert pairs
+    for pair in pairs:
+        prompt, chosen, rejected = (pair[side][0]["content"] for side in ("prompt", "chosen", "rejected"))
+        assert {(prompt, chosen), (prompt, rejected)} <= said
+        assert chosen.splitlines()[-1] != rejected.splitlines()[-1]
+        (row,) = (row for row in run.rows if prompt.startswith(row["question"]))
+        assert task == "medqa" or chosen == row["response"]
+
+
+@pytest.mark.parametrize("odd", [lambda: "I cannot tell.", lambda: completion("Answer: 1", "length")])
+def test_a_sample_that_abstains_is_never_rejected(generate, server, tmp_path, odd):
+    def script(body):
+        if not is_answering(body):
+            return None
+        return odd() if body["seed"] % 2 else f"Answer: {world.total(user_of(body))}"
+
+    server.script = script
+    run = generate(rows=15, draw_all=True)
+    assert any(row["votes"] < row["samples"] for row in run.rows)
+    with pytest.raises(UserError, match="0 of 15 rows gave a pair"):
+        records(run, "preference", tmp_path)
+    assert not (tmp_path / "out.jsonl").exists()
+
+
+def test_the_command_counts_pairs_and_its_remedy_for_choices_works(server, tmp_path, capsys):
+    def pairs(*flags):
+        model = ["--model", "teacher", "--base-url", server.url]
+        assert main(["generate", "medqa", "--rows", "30", "--out", str(tmp_path), *model, *flags]) == 0
+        main(["export", str(tmp_path), "--format", "preference", "--to", str(tmp_path / "dpo.jsonl")])
+        said = "".join(capsys.readouterr())
+        return int(re.search(r"(\d+) of 30 rows gave a pair", said)[1]), said
+
+    few, said = pairs()
+    assert "different orders" in said
+    assert pairs(*re.search(r"generate again with (.*)\.", said)[1].split())[0] > few + 5
+
+
+def test_a_choice_keeps_its_options_for_the_reward_and_prose_has_no_answer_to_verify(generate, tmp_path):
+    run = generate("medqa", rows=1)
+    assert records(run, "verifiable", tmp_path)[0]["options"] == run.rows[0]["options"]
+    with pytest.raises(UserError, match="prose"):
+        records(generate(out="prose", format="open", rows=1), "verifiable", tmp_path)
+
+
+def test_no_cell_turns_into_a_formula(run, tmp_path):
+    risky = ["=1+1", "+1+1", "-1+1", "@SUM(1)", "\t=1", "\r=1", "  =1", "＝1", "-5\n=1"]
+    plain = ["-5", "-2.5", "a = 1", 'né, "x"\nnext', "債券"]
+    rewrite(run, [run.rows[0] | {"question": text} for text in risky + plain])
+    with ds2dspy.export(run, "csv", to=tmp_path).files["train"].open(encoding="utf-8-sig", newline="") as file:
+        assert [line["question"] for line in csv.DictReader(file)] == ["'" + text for text in risky] + plain
+
+
+@pytest.mark.parametrize("name", ["dataset.jsonl", "Samples.jsonl", "run.json", "replies.sqlite", "evaluations/x/y"])
+def test_a_run_s_own_files_are_never_replaced(run, made, tmp_path, name):
+    (tmp_path / "link").symlink_to(run.folder)
+    for source, to in [(run, run.folder / name), (made, tmp_path / "link" / name)]:
+        with pytest.raises(UserError, match="belongs to the run"):
+            ds2dspy.export(source, to=to)
+    assert ds2dspy.Run(run.folder).rows == made.rows
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"format": "alpacca"}, "Did you mean 'alpaca'"),
+        ({"format": "csv"}, "ends in .jsonl"),
+        ({"validation": 10}, "use 0.1"),
+        ({"push": "someone/rows"}, "--format hub"),
+        ({"format": "hub", "public": True}, "--public with --push"),
+    ],
+)
+def test_bad_options_are_refused(run, tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        ds2dspy.export(run, to=tmp_path / "out.jsonl", **options)
+
+
+def test_a_damaged_line_is_named_and_the_earlier_export_stays(run, tmp_path):
+    before = records(run, "messages", tmp_path)
+    rewrite(run, [*run.rows, {"text": "no row"}])
+    with pytest.raises(UserError, match="line 41"):
+        records(run, "messages", tmp_path)
+    assert len((tmp_path / "out.jsonl").read_text().splitlines()) == len(before)
+
+
+@pytest.mark.parametrize("format", ["messages", "preference", "verifiable"])
+def test_trl_takes_a_step(run, load, tmp_path, format):
+    trl = pytest.importorskip("trl")
+    seen = []
+
+    def reward(completions, answer, **_):
+        seen.extend(answer)
+        return [float(place % 2) for place in range(len(completions))]
+
+    short = {"num_generations": 2, "max_completion_length": 4}
+    trainer, config, settings, own = {
+        "messages": (trl.SFTTrainer, trl.SFTConfig, {}, {}),
+        "preference": (trl.DPOTrainer, trl.DPOConfig, {}, {}),
+        "verifiable": (trl.GRPOTrainer, trl.GRPOConfig, short, {"reward_funcs": reward}),
+    }[format]
+    settings |= {"max_steps": 1, "per_device_train_batch_size": 2, "use_cpu": True, "bf16": False}
+    training = trainer(
+        make_tiny_student(tmp_path / "tiny", TEMPLATE),
+        args=config(tmp_path / "trained", save_strategy="no", report_to="none", **settings),
+        train_dataset=load(ds2dspy.export(run, format, to=tmp_path))["train"],
+        **own,
+    )
+    before = training.model.lm_head.weight.clone()
+    training.train()
+    assert not training.model.lm_head.weight.equal(before)
+    assert format != "verifiable" or seen[0] in {row["answer"] for row in run.rows}
