@@ -51,5 +51,14 @@ class Here:
 
 
 @contextmanager
-def open_workers(ray: str | None, progress: Progress = no_progress) -> Iterator[Workers]:
-    yield Here(progress)
+def open_workers(
+    ray: str | None, progress: Progress = no_progress, scorers: Sequence[Scorer] = ()
+) -> Iterator[Workers]:
+    """`ray` is the value of `--ray`. The `scorers` are tried on the nodes at once, before any row is paid for."""
+    if ray is None:
+        yield Here(progress)
+        return
+    from ds2dspy.optimize.cluster.pool import open_pool
+
+    with open_pool(ray, progress, scorers) as workers:
+        yield workers
