@@ -9,6 +9,8 @@ from collections import deque
 log = logging.getLogger(__name__)
 
 START, CEILING = 12, 512
+CREEP = 0.015
+"""What a reply adds to the limit just after a refusal. It is also the share that a full server then refuses."""
 SPARE_FILES = 64
 
 
@@ -31,17 +33,21 @@ class Search:
     def answered(self, seconds: float, tokens: int, wanted: bool) -> None:
         """`wanted` says that requests are waiting for a higher limit."""
         self._answers += 1
-        self._chance *= 0.9998
         self._allowance = min(self._allowance + 2.5 * self._chance, 10)
         if self._is_queueing(seconds, tokens):
             self.limit = max(self.limit - 0.5, min(self.limit, START))
         elif wanted:
-            self.limit = min(self._ceiling, self.limit + min(1, 0.01 * max(1, self.limit - self._wall) ** 2))
+            past = self.limit - self._wall
+            self.limit = min(self._ceiling, self.limit + max(CREEP, past / self.limit if past >= 1 else 0))
 
-    def refused(self) -> None:
+    def refused(self, alone: bool) -> None:
+        if alone:  # so it was a limit on the rate, or chance, and no wall stands here
+            self._wall = 0
+            return
         if self._allowance >= 1:
             self._allowance -= 1
             return
+        self._chance *= 0.8  # more than chance explains, so it may never have been chance
         if self.limit >= self._wall + 1 or self._refusals > self._answers / 2 + 2:
             self._top, self._answers, self._refusals = self.limit, 0, 0
         self._refusals += 1
@@ -96,8 +102,8 @@ class Throttle:
         self._proven = True
 
     def refused(self) -> None:
-        if self._search and self.in_flight > 1:  # no lower limit helps a request that was alone
-            self._search.refused()
+        if self._search:
+            self._search.refused(alone=self.in_flight == 1)
 
     def _admit(self) -> None:
         while self._waiting and self.in_flight < (self.limit if self._proven else 1):
