@@ -76,7 +76,7 @@ def preview(session: Session, rows: int, sample: int) -> Preview:
     estimate = None
     if not stopped:
         calls, tokens_in, tokens_out = forecast(program, meter, candidates, rows).T
-        cost = cost_of(gateway.price, tokens_in, tokens_out)
+        cost: Any = cost_of(gateway.price, tokens_in, tokens_out)
         fixed = session.options.concurrency or session.lm.model.startswith(LOCAL)
         width = min(gateway.throttle.limit if fixed else CEILING, rows * program.settings.votes)
         estimate = Estimate(
@@ -84,7 +84,7 @@ def preview(session: Session, rows: int, sample: int) -> Preview:
             Range.of(calls),
             Range.of(tokens_in + tokens_out),
             None if cost is None else Range.of(cost),
-            pace and pace.seconds(Range.of(calls), width),
+            pace.seconds(Range.of(calls), width) if pace else None,
             width,
         )
     return Preview(session.folder, task, candidates, gateway.paid.priced(gateway.price), estimate, stopped)

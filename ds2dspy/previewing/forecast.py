@@ -50,7 +50,7 @@ def forecast(program: DS2Instruct, meter: Meter, candidates: Sequence[Candidate]
     times = writes * share / sum(len(work.result.keywords) for work in grown)
     more_growing = np.where(times > 0.8, times * rng.uniform(0, 4, DRAWS), 0) * sum(work.used[0] for work in grown)
     stages = [(voted, more_votes), (written, more_writes), (grown, more_growing)]
-    return so_far + sum(_using(calls, seen, rng) for seen, calls in stages)
+    return so_far + np.sum([_using(calls, seen, rng) for seen, calls in stages], axis=0)
 
 
 def _voting(

@@ -98,9 +98,9 @@ def test_the_split_is_seeded_and_the_same_in_every_format(run, tmp_path):
     assert held_out("messages", "messages", 0) != held_out("messages", "messages", 1)
 
 
-@pytest.mark.parametrize(("task", "options"), [("gsm8k", {}), ("medqa", {"votes": 16}), ("medqa", {"balance": False})])
+@pytest.mark.parametrize(("task", "options"), [("gsm8k", {}), ("medqa", {"votes": 50}), ("medqa", {"balance": False})])
 def test_both_sides_of_a_pair_answered_that_very_prompt(generate, server, tmp_path, task, options):
-    run = generate(task, rows=15, draw_all=True, **options)
+    run = generate(task, rows=12, draw_all=True, **options)
     said = {
         (user_of(body), json.loads(respond(body).text)["choices"][0]["message"]["content"]) for body in server.requests
     }
@@ -111,7 +111,7 @@ def test_both_sides_of_a_pair_answered_that_very_prompt(generate, server, tmp_pa
         assert {(prompt, chosen), (prompt, rejected)} <= said
         assert chosen.splitlines()[-1] != rejected.splitlines()[-1]
         (row,) = (row for row in run.rows if prompt.startswith(row["question"]))
-        assert task == "medqa" or chosen == row["response"]
+        assert chosen == row["response"]
 
 
 @pytest.mark.parametrize("odd", [lambda: "I cannot tell.", lambda: completion("Answer: 1", "length")])
@@ -138,7 +138,7 @@ def test_the_command_counts_pairs_and_its_remedy_for_choices_works(server, tmp_p
         return int(re.search(r"(\d+) of 30 rows gave a pair", said)[1]), said
 
     few, said = pairs()
-    assert "different orders" in said
+    assert "another order" in said
     assert pairs(*re.search(r"generate again with (.*)\.", said)[1].split())[0] > few + 5
 
 

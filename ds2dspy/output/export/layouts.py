@@ -1,11 +1,10 @@
 """What each export format makes of a row. A new format is one function and one line in `LAYOUTS`."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
-from ds2dspy.answers import get_format
 from ds2dspy.errors import UserError
 from ds2dspy.output.export.writers import Record, Writer, write_csv, write_json_lines, write_parquet
 from ds2dspy.output.run import Run
@@ -28,21 +27,13 @@ def _prompt(row: Record) -> str:
     return row["messages"][-2]["content"]
 
 
-def _response(row: Record) -> str:
-    return row["messages"][-1]["content"]
-
-
-def _turn(role: str, content: str) -> list[dict[str, str]]:
-    return [{"role": role, "content": content}]
-
-
 def _sharegpt(row: Record) -> Record:
     speakers = {"system": "system", "user": "human", "assistant": "gpt"}
     return {"conversations": [{"from": speakers[turn["role"]], "value": turn["content"]} for turn in row["messages"]]}
 
 
 def _alpaca(row: Record) -> Record:
-    return {"instruction": _prompt(row), "input": "", "output": _response(row)}
+    return {"instruction": _prompt(row), "input": "", "output": row["messages"][-1]["content"]}
 
 
 def _flat(row: Record) -> Record:
@@ -59,27 +50,17 @@ def _verifiable(run: Run) -> Records:
 
 
 def _preference(run: Run) -> Records:
-    contested = {line["id"]: line["samples"] for line in run.lines("samples") if any(map(_dissents, line["samples"]))}
+    minorities = {line["id"]: list(filter(_dissents, line["samples"])) for line in run.lines("samples")}
     for row in run.lines("dataset"):
-        samples = contested.get(row["id"], [])
-        # The row itself is the best choice. Any other majority sample will do, where a minority saw its order.
-        majority = [{**row, "response": _response(row)}, *(sample for sample in samples if sample["agrees"])]
-        pairs = (
-            (chosen, rejected)
-            for chosen in majority
-            for rejected in filter(_dissents, samples)
-            if rejected["options"] == chosen["options"] and rejected["answer"] != chosen["answer"]
-        )
-        if pair := next(pairs, None):
-            chosen, rejected = pair
-            prompt = row["messages"][:-1]
-            if chosen["options"] != row["options"]:
-                prompt = _turn("user", get_format("choice").ask(row["question"], chosen["options"]))
-            responses = {"chosen": chosen["response"], "rejected": rejected["response"]}
-            yield row["id"], {"prompt": prompt} | {side: _turn("assistant", text) for side, text in responses.items()}
+        for sample in minorities.get(row["id"], []):
+            if sample["options"] == row["options"] and sample["answer"] != row["answer"]:
+                *prompt, chosen = row["messages"]
+                rejected = {"role": "assistant", "content": sample["response"]}
+                yield row["id"], {"prompt": prompt, "chosen": [chosen], "rejected": [rejected]}
+                break
 
 
-def _dissents(sample: dict[str, Any]) -> bool:
+def _dissents(sample: Record) -> bool:
     """A cut-off or unreadable sample abstains: it gave no other answer."""
     return not sample["agrees"] and sample["fault"] is None and sample["answer"] is not None
 
@@ -91,7 +72,7 @@ def why_few_pairs(run: Run) -> str:
         return f"{why} One sample has no minority: generate again with --votes 5 --draw-all."
     if run.task.format == "choice" and settings.get("balance"):
         return (
-            f"{why} This run showed its samples the options in different orders, so few of them share a prompt. "
+            f"{why} This run showed each sample the options in another order, so hardly any share a prompt. "
             "For more pairs, generate again with --no-balance --draw-all."
         )
     if settings.get("draw_all"):
