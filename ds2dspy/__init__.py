@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ds2dspy.errors import Stopped as Stopped
     from ds2dspy.errors import UserError as UserError
     from ds2dspy.evaluate.benchmarks import load_benchmark as load_benchmark
+    from ds2dspy.optimize.study import run_study as run_study
     from ds2dspy.output.export import export as export
     from ds2dspy.output.run import Run as Run
     from ds2dspy.program import DS2Instruct as DS2Instruct
@@ -38,6 +39,7 @@ _HOMES = {
     "open_corpus": "corpus",
     "preview": "api",
     "report": "api",
+    "run_study": "optimize.study",
     "vote": "answers",
 }
 __all__ = list(_HOMES)

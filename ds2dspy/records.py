@@ -26,6 +26,8 @@ class Item:
     answer: str
     format: FormatName
     options: list[str] = field(default_factory=list)
+    solution: str = field(default="", compare=False)
+    """The answer as the benchmark wrote it, with any working."""
 
 
 @dataclass(frozen=True, slots=True)

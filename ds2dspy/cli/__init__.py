@@ -16,6 +16,7 @@ COMMANDS = [
     "preview",
     "compile",
     "evaluate",
+    "study",
     "report",
     "export",
 ]

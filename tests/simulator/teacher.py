@@ -52,9 +52,9 @@ def field(name, text):
 
 
 def list_keywords(user, rng):
-    count = int(field("Count", user) or 10)
+    count = int(re.match(r"\d*", field("Wanted", user))[0] or 10)
     if "Passages:" in user:
-        words = re.findall(r"[^\W\d_]{6,}", user.partition("Passages:")[2]) or ["text"]
+        words = re.findall(r"[^\W\d_]{6,}", user.partition("Passages:")[2].partition("Wanted:")[0]) or ["text"]
         keywords = [f"{rng.choice(words).lower()} {rng.choice(world.TIERS[0])}" for _ in range(count)]
     else:
         top = max((world.TIER_OF[topic] for topic in world.topics_in(user)), default=0)
@@ -66,6 +66,8 @@ def list_keywords(user, rng):
 def write_questions(system, user, rng):
     layout, wanted = field("Layout", system), field("Wanted", user)
     keywords = re.sub(r"\d", "", field("Keywords", user)).split("; ")
+    if keywords == [""]:  # a baseline: it stays on a topic that it was shown
+        keywords = [rng.choice(world.topics_in(user) or world.TIERS[0])]
     steers = re.findall(r"\b(yes|no|maybe)\b", wanted)
     questions = []
     for index in range(int(re.match(r"\d*", wanted)[0] or 1)):

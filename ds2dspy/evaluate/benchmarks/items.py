@@ -55,7 +55,7 @@ def to_items(
         elif isinstance(answer, Unscorable):
             faults[draft.place] = str(answer)
         else:
-            items.append(Item(draft.question, answer, format, draft.options))
+            items.append(Item(draft.question, answer, format, draft.options, draft.answer))
     if faults:
         listed = [f"\n  {row.place} {faults[row.place]}" for row in rows if row.place in faults]
         count = f"{where}: {len(listed)} of {len(rows)} rows can't be scored."

@@ -1,0 +1,115 @@
+"""What the baselines have in common: numbered writing calls, whose questions are screened in that order."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import dspy
+
+from ds2dspy.lm.ask import ATTEMPTS, ask
+from ds2dspy.optimize.baselines.rouge import RougePool
+from ds2dspy.program import DS2Instruct
+from ds2dspy.records import Brief, Keyword, Question
+from ds2dspy.screen.questions import screened
+from ds2dspy.settings import Settings
+from ds2dspy.signatures import GenerateBloomInstruction, SeedKeywords
+from ds2dspy.stages.stage import about, unusable
+from ds2dspy.stages.stream import Draft
+from ds2dspy.stages.writing import LAYOUTS
+from ds2dspy.task import Task
+
+# Replies are laid out as the method's are, so that no arm gains or loses by its reader.
+AS_LIST = SeedKeywords.output_fields["keywords"].json_schema_extra["desc"]
+AS_QUESTIONS = GenerateBloomInstruction.output_fields["questions"].json_schema_extra["desc"]
+
+MOST_ROOM = 2048
+
+Written = list[tuple[Brief, Question]]
+
+
+class Baseline(DS2Instruct):
+    """A subclass sets `steps`, its predictors' names and signatures, and overrides `source`."""
+
+    own_settings: ClassVar[dict[str, Any]] = {"votes": 1, "questions_per_call": 1}
+    """What the published method fixes. None of them votes."""
+    steps: ClassVar[dict[str, type[dspy.Signature]]]
+
+    def __init__(self, task: str | Path | Task | None = None, settings: Settings | None = None, **rest: Any) -> None:
+        super().__init__(task, settings or Settings(**self.own_settings), **rest)
+        for name, signature in self.steps.items():
+            setattr(self, name, dspy.Predict(signature))
+
+
+class Calls(ABC):
+    """A `Source` whose calls run side by side. What one is shown depends on its number, never on what has arrived."""
+
+    layouts: ClassVar[dict[str, str]] = LAYOUTS
+    filters: ClassVar[bool] = False
+    """Whether a question must pass the ROUGE-L filter."""
+
+    def __init__(self, program: Baseline, task: Task) -> None:
+        self.program, self.task, self.settings = program, task, program.settings
+        self.keywords: list[Keyword] = []
+        self.calls: list[asyncio.Task[Written]] = []
+        self._pool = RougePool()
+        self._taken = 0
+        # A limit that suits one question must not cut off a method that asks for several.
+        room = min(self.settings.max_tokens * self.settings.questions_per_call, MOST_ROOM)
+        self._writing = self.settings.changed(max_tokens=room) if room > self.settings.max_tokens else self.settings
+
+    @abstractmethod
+    async def plan(self, number: int) -> Coroutine[Any, Any, Written]:
+        """Make what call `number` needs, and give the call itself unstarted. Asked for one number after another."""
+
+    async def next(self, at_least: int) -> Draft:
+        number, index = divmod(self._taken, self.settings.questions_per_call)
+        if index == 0:
+            self.calls.append(asyncio.create_task(await self.plan(number)))
+        self._taken += 1
+        return partial(_one_of, self.calls[number], index)
+
+    def pending(self) -> list[asyncio.Task[Any]]:
+        return [call for call in self.calls if not call.done()]
+
+    async def write(self, number: int, topics: tuple[str, ...] = (), **inputs: Any) -> Written:
+        count, format = self.settings.questions_per_call, self.task.answer_format
+        written = await ask(
+            self.program.write,
+            self._writing,
+            number,
+            **about(self.task),
+            layout=self.layouts[format],
+            wanted="1 question" if count == 1 else f"{count} different questions",
+            **inputs,
+        )
+        questions = [] if written.fault else [screened(question, format) for question in written.questions[:count]]
+        missing = Question("" if questions else written.reply, fault=written.fault or "malformed")
+        questions += [missing] * (count - len(questions))
+        if self.filters:
+            if number:
+                await self.calls[number - 1]
+            questions = [
+                one if one.fault or self._pool.admit(one.text) else replace(one, fault="duplicate") for one in questions
+            ]
+        return [(Brief(topics, None), question) for question in questions]
+
+    async def names(
+        self, predict: dspy.Predict, item: object, count: int, what: str, *, essential: bool = False, **inputs: Any
+    ) -> list[str]:
+        """Topics, skills or sub-tasks. If they are `essential`, the model must give some."""
+        inputs |= about(self.task) | {"wanted": f"{count} {what}"}
+        for again in range(ATTEMPTS if essential else 1):
+            listed = await ask(predict, self.settings, (item, again), **inputs)
+            if not listed.fault and listed.names:
+                return list(dict.fromkeys(listed.names))[:count]
+        if essential:
+            raise unusable(what, listed, "Try a larger or instruction-tuned model.")
+        return []
+
+
+async def _one_of(call: asyncio.Task[Written], index: int) -> tuple[Brief, Question]:
+    return (await call)[index]

@@ -1,0 +1,69 @@
+"""InstructMix, after Instruct-SkillMix (Kaur et al., 2024): each question combines a random pair of skills."""
+
+from collections.abc import Coroutine
+from typing import Any, ClassVar
+
+import dspy
+
+from ds2dspy.lm.loop import together
+from ds2dspy.optimize.baselines.base import AS_LIST, AS_QUESTIONS, Baseline, Calls, Written
+from ds2dspy.records import Question
+from ds2dspy.screen.lists import spelling_key
+from ds2dspy.seeds import sample_of
+from ds2dspy.stages.stream import Source
+from ds2dspy.task import Task
+
+
+class ListTopics(dspy.Signature):
+    """List different topics that questions for this task cover, other than any known ones."""
+
+    task: str = dspy.InputField()
+    language: str = dspy.InputField()
+    known_topics: list[str] = dspy.InputField()
+    wanted: str = dspy.InputField()
+    names: list[str] = dspy.OutputField(desc=AS_LIST)
+
+
+class ListSkills(dspy.Signature):
+    """List the skills that it takes to answer this task's questions on the topic."""
+
+    task: str = dspy.InputField()
+    language: str = dspy.InputField()
+    topic: str = dspy.InputField()
+    wanted: str = dspy.InputField()
+    names: list[str] = dspy.OutputField(desc=AS_LIST)
+
+
+class MixSkills(dspy.Signature):
+    """You write questions for the task below. Answering one takes all the given skills. It stands alone and has
+    one right answer, which you don't give."""
+
+    task: str = dspy.InputField()
+    language: str = dspy.InputField()
+    layout: str = dspy.InputField()
+    skills: list[str] = dspy.InputField()
+    wanted: str = dspy.InputField()
+    questions: list[Question] = dspy.OutputField(desc=AS_QUESTIONS)
+
+
+class InstructMix(Baseline):
+    """Lists `sample_size` topics, and as many skills for each."""
+
+    steps: ClassVar = {"topics": ListTopics, "skills": ListSkills, "write": MixSkills}
+
+    def source(self, task: Task) -> Source:
+        return _Pairs(self, task)
+
+
+class _Pairs(Calls):
+    async def plan(self, number: int) -> Coroutine[Any, Any, Written]:
+        if number == 0:
+            self._skills = await self._list_skills()
+        pair = sample_of(self._skills, 2, self.settings.seed, number)
+        return self.write(number, tuple(pair), skills=pair)
+
+    async def _list_skills(self) -> list[str]:
+        count = self.settings.sample_size
+        topics = await self.names(self.program.topics, "topics", count, "topics", essential=True, known_topics=[])
+        lists = await together(self.names(self.program.skills, topic, count, "skills", topic=topic) for topic in topics)
+        return list({spelling_key(skill): skill for skills in lists for skill in skills}.values()) or topics

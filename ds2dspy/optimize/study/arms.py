@@ -1,0 +1,75 @@
+"""The arms that a recipe asks for, each as a program or as rows that exist."""
+
+import logging
+from collections.abc import Iterable
+from itertools import product
+from math import prod
+from typing import Any
+
+from ds2dspy.errors import UserError
+from ds2dspy.optimize.baselines import BASELINES
+from ds2dspy.optimize.study.recipe import Arm, Recipe, refuse_repeats
+from ds2dspy.program import DS2Instruct
+from ds2dspy.program_file import ProgramFile
+
+log = logging.getLogger(__name__)
+
+MAX_POINTS = 1000
+ORIGINAL = "original prompts"
+
+
+class Point(Arm):
+    """One point of the sweep's grid."""
+
+
+class Paraphrase(Arm):
+    """The method with one prompt reworded, or with none."""
+
+
+def all_arms(recipe: Recipe) -> list[Arm]:
+    """The first is the reference, from which the others' differences are taken."""
+    arms = [*recipe.arms, *_paraphrases(recipe), *_grid(recipe)]
+    refuse_repeats("arms", (arm.name for arm in arms))
+    if not recipe.corpus and any(arm.settings.passages == 0 for arm in recipe.arms):
+        log.warning("There is no --corpus, so no arm retrieves, and passages = 0 changes nothing.")
+    return arms
+
+
+def program_for(arm: Arm, base: DS2Instruct, recipe: Recipe, file: str | None) -> DS2Instruct:
+    """Settings come from the program file, then the recipe, then the method, then the arm: the later one wins."""
+    settings, prompts = base.settings, base.prompts
+    if file:
+        saved = ProgramFile.load(file)
+        settings, prompts = recipe.over(saved.settings), saved.prompts
+    baseline = BASELINES.get(arm.method)
+    return (baseline or DS2Instruct)(
+        base.task,
+        settings.changed(**(baseline.own_settings if baseline else {}) | arm.settings.given()),
+        prompts=prompts | arm.prompts,
+        corpus=base.grower.corpus,
+        exclude=base.exclude,
+    )
+
+
+def _grid(recipe: Recipe) -> Iterable[Arm]:
+    if (size := prod(map(len, recipe.sweep.values()))) > MAX_POINTS:
+        raise UserError(f"The sweep has {size:,} points, and the most is {MAX_POINTS:,}. List fewer values.")
+    for values in product(*recipe.sweep.values()) if recipe.sweep else ():
+        settings: dict[str, Any] = dict(zip(recipe.sweep, values, strict=True))
+        name = ", ".join(f"{setting}={value}" for setting, value in settings.items())
+        yield Point.parse({"name": name, "settings": settings}, where="sweep")
+
+
+def _paraphrases(recipe: Recipe) -> Iterable[Arm]:
+    if recipe.paraphrases is None:
+        return
+    files = sorted(recipe.paraphrases.glob("*.json"))
+    if not files:
+        raise UserError(f"{recipe.paraphrases} is no folder of prompt sets (.json), such as signatures/paraphrases.")
+    sets = {file.stem: ProgramFile.load(file).prompts for file in files}
+    yield Paraphrase(name=ORIGINAL)
+    for signature in dict.fromkeys(name for prompts in sets.values() for name in prompts):
+        if signature != "ExtractKeywords" or recipe.corpus:
+            for stem, prompts in sets.items():
+                if signature in prompts:
+                    yield Paraphrase(name=f"{signature}: {stem}"[:100], prompts={signature: prompts[signature]})

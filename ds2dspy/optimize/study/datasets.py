@@ -1,0 +1,77 @@
+"""One arm's rows for one task, size and seed, with what they cost."""
+
+import re
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ds2dspy.errors import Stopped
+from ds2dspy.files import json_line, replacing
+from ds2dspy.optimize.study.diversity import distinct_bigrams, verb_noun_pairs
+from ds2dspy.optimize.study.existing import Existing, Line
+from ds2dspy.optimize.study.recipe import Arm
+from ds2dspy.program import DS2Instruct
+from ds2dspy.records import Candidate
+from ds2dspy.seeds import digest
+from ds2dspy.session import Session
+
+MEASURES = ("keep_rate", "calls_per_row", "tokens_per_row", "cost_per_row", "distinct_bigrams", "verb_noun_pairs")
+
+
+@dataclass
+class Dataset:
+    task: str
+    arm: Arm
+    rows: int
+    seed: int
+    kept: int = 0
+    short: str | None = None
+    """Why there are fewer than `rows` rows. Such a dataset is never scored."""
+    measures: dict[str, Any] = field(default_factory=dict)
+    """Those of `MEASURES` that apply. Costs are what the arm would take by itself, with an empty store."""
+
+    @property
+    def folder(self) -> Path:
+        return Path("arms", _slug(self.task), _slug(self.arm.name), f"rows{self.rows}_seed{self.seed}")
+
+
+def build(dataset: Dataset, origin: DS2Instruct | Existing, session: Session) -> list[Line]:
+    """Gives the rows, saves them in the dataset's folder, and fills in the rest of `dataset`."""
+    if isinstance(origin, Existing):
+        files = {"dataset": origin.take(dataset.rows, dataset.seed)}
+    else:
+        files = _generate(dataset, origin.changed(seed=dataset.seed), session)
+    lines = files["dataset"]
+    dataset.kept, questions = len(lines), [line["question"] for line in lines]
+    dataset.measures["distinct_bigrams"] = distinct_bigrams(questions)
+    dataset.measures["verb_noun_pairs"] = verb_noun_pairs(questions) if questions else None
+    folder = session.folder / dataset.folder
+    for name, content in files.items() if any(files.values()) else ():
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / f"{name}.jsonl") as file:
+            file.writelines(map(json_line, content))
+    return lines
+
+
+def _generate(dataset: Dataset, program: DS2Instruct, session: Session) -> dict[str, list[Line]]:
+    gateway = session.lm.gateway
+    before = deepcopy(gateway.used)
+    candidates: list[Candidate] = []
+    try:
+        session.collect(program, dataset.rows, candidates)
+    except Stopped as stop:  # after a cap, later arms may still be whole in the store
+        dataset.short = str(stop)
+    kept = [candidate.as_line() for candidate in candidates if candidate.kept]
+    if kept:
+        usage = (gateway.used - before).priced(gateway.price)
+        dataset.measures["keep_rate"] = len(kept) / len(candidates)
+        for name in ("calls", "tokens", "cost"):
+            dataset.measures[f"{name}_per_row"] = usage[name] and usage[name] / len(kept)
+    return {"dataset": kept, "dropped": [candidate.as_line() for candidate in candidates if not candidate.kept]}
+
+
+def _slug(name: str) -> str:
+    """A folder name that no other name shares, also where the file system ignores case."""
+    plain = re.sub(r"[^a-z0-9]+", "-", name.lower())[:50].strip("-")
+    return plain if plain == name else f"{plain}_{digest(name).hex()[:6]}"

@@ -1,0 +1,168 @@
+"""A study's TOML file: tasks, arms, students, and any option of `generate`."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+
+from ds2dspy.checked import Checked, did_you_mean, read_toml
+from ds2dspy.errors import UserError
+from ds2dspy.evaluate.students import StudentOptions
+from ds2dspy.lm.connect import LOCAL
+from ds2dspy.optimize.baselines import BASELINES
+from ds2dspy.settings import DEFAULT_ROWS, MAX_ROWS, Options, Price, Settings, Sources
+
+METHOD = "ds2"
+_PATHS = {"task", "benchmark", "corpus", "exclude", "program", "paraphrases", "student"}
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _method(name: str) -> str:
+    plain = name.lower().replace("-", "_")
+    if plain not in (known := [METHOD, *BASELINES]):
+        raise ValueError(f"there is no method '{name}'. {did_you_mean(name, known)}")
+    return plain
+
+
+_Many = (BeforeValidator(_listed), Field(min_length=1), AfterValidator(lambda values: list(dict.fromkeys(values))))
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], *_Many]
+Sizes = Annotated[list[Annotated[int, Field(ge=1, le=MAX_ROWS)]], *_Many]
+
+
+class Arm(Checked):
+    """One way to come by rows."""
+
+    name: Name
+    method: Annotated[str, AfterValidator(_method)] = METHOD
+    settings: Settings = Settings()
+    prompts: dict[str, str] = Field(default_factory=dict)
+    program: str | None = None
+    data: str | None = Field(None, description="rows that exist: a run, a dataset.jsonl, or a benchmark")
+    columns: str | None = Field(None, description="of `data`")
+    shots: int | None = Field(None, ge=0, le=100, description="show this many rows before each item, and teach none")
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if "seed" in self.settings.model_fields_set:
+            raise ValueError("every arm has the same seeds. List them at the top, as seeds = [0, 1].")
+        if self.data and (unused := self.model_fields_set & {"method", "settings", "prompts", "program"}):
+            raise ValueError(f"the arm '{self.name}' has data, so it generates nothing. Remove its {min(unused)}.")
+        return self
+
+
+class Subject(Checked):
+    """A task, and the benchmarks that are pooled to test it."""
+
+    task: str
+    benchmark: Sources = Field(min_length=1)
+    name: Name | None = None
+    columns: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name or (Path(self.task).stem if self.task.lower().endswith(".toml") else self.task[:40])
+
+
+class Student(StudentOptions):
+    name: Name | None = None
+    size: float | None = Field(None, gt=0, description="billions of parameters")
+    price: Price | None = None
+    """The generator's, which a student on the same server has too."""
+
+    @property
+    def label(self) -> str:
+        return self.name or f"{self.student_name} ({self.describe_student()['scorer']})"
+
+
+class Recipe(Options):
+    format_version: Literal[1] = 1
+    tasks: list[Subject] = Field(min_length=1)
+    students: list[Student] = Field(min_length=1)
+    arms: list[Arm] = Field(default_factory=list)
+    rows: Sizes = Field(default_factory=lambda: [DEFAULT_ROWS])
+    seeds: Seeds = Field(default_factory=lambda: [0])
+    training_seeds: Seeds | None = Field(None, description="each is run on every dataset; without, the dataset's seed")
+    limit: int | None = Field(None, ge=1, description="test on this many items, drawn by `seed`")
+    sweep: dict[str, Annotated[list[int | float | bool], *_Many]] = Field(default_factory=dict)
+    paraphrases: Path | None = None
+    vote_samples: int | None = Field(None, ge=1, le=25, description="measure the vote on the items, up to this N")
+    simulated: bool = Field(False, description="the report says that the models are stand-ins")
+    home: Path = Path()
+    """The recipe's folder."""
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if not (self.arms or self.sweep or self.paraphrases or self.vote_samples):
+            raise ValueError("there is nothing to study. Add [[arms]], [sweep], paraphrases or vote_samples.")
+        return self
+
+    @classmethod
+    def load(cls, path: Path, overrides: Mapping[str, Any], own_lm: bool = False) -> Self:
+        """With `own_lm`, the caller brings the generator."""
+        written = _as_written(read_toml(path), path.parent)
+        flags = {name: value for name, value in overrides.items() if value is not None}
+        tasks = _tables("tasks", _TASK_KEYS, written, flags)
+        if len(tasks) > 1 and flags.keys() & {"task", "benchmark"}:
+            raise UserError(f"{path} has several tasks, and a flag can't say which it means. Edit its tasks.")
+        students = _students(written, flags)
+        if own_lm or str(flags.get("model")).startswith(LOCAL):
+            written = _without(written, {"model", "base_url"})
+        values = _without(written | flags, (_TASK_KEYS | _STUDENT_KEYS) - cls.model_fields.keys())
+        recipe = cls.parse(values | {"tasks": tasks, "students": students, "home": path.parent}, where=path)
+        refuse_repeats("tasks", (subject.label for subject in recipe.tasks))
+        refuse_repeats("students", (student.label for student in recipe.students))
+        return recipe
+
+
+_TASK_KEYS = Subject.model_fields.keys() - {"name"}
+_STUDENT_KEYS = Student.model_fields.keys() - {"name", "size", "columns"}
+
+
+def refuse_repeats(kind: str, names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise UserError(f"{count} of the recipe's {kind} are called '{name}'. Give each a name of its own.")
+
+
+def beside(home: Path, value: Any) -> Any:
+    """A path in a recipe starts from the recipe's folder. A name, such as a preset's, stays as it is."""
+    if isinstance(value, list):
+        return [beside(home, one) for one in value]
+    # Unlike Path.exists, this takes a description that is too long for a path.
+    return str(home / value) if value and isinstance(value, str) and os.path.exists(home / value) else value  # noqa: PTH110
+
+
+def _as_written(table: Mapping[str, Any], home: Path) -> dict[str, Any]:
+    values = {name.lower().replace("-", "_"): value for name, value in table.items()}
+    for name in values.keys() & {"tasks", "students"}:
+        if not all(isinstance(one, dict) for one in _listed(values[name])):
+            raise UserError(f"Write each of the recipe's {name} as a table of its own, under [[{name}]].")
+        values[name] = [_as_written(one, home) for one in _listed(values[name])]
+    return {name: beside(home, value) if name in _PATHS else value for name, value in values.items()}
+
+
+def _tables(kind: str, keys: set[str], written: Mapping[str, Any], flags: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A key at the top of the recipe is the default of each table, and a flag overrides both."""
+    below, above = ({name: source[name] for name in keys & source.keys()} for source in (written, flags))
+    tables = flags.get(kind) or written.get(kind) or [{}]
+    return [below | table | above for table in tables]
+
+
+def _students(written: Mapping[str, Any], flags: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A flag that replaces the student or the scorer voids what described the old one, and may make two alike."""
+    void = {"name", "size"} if "student" in flags else set()
+    if str(flags.get("scorer")).lower() == "fewshot" and "training" not in flags:
+        void.add("training")
+    tables = [_without(table, void) for table in _tables("students", _STUDENT_KEYS, written, flags)]
+    return [table for at, table in enumerate(tables) if table not in tables[:at]]
+
+
+def _without(table: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in table.items() if name not in names}
