@@ -42,7 +42,7 @@ def compile_in(session: Session, options: CompileOptions, items: Sequence[Item])
     session.excluded += [item.question for item in items]
     set_ceiling(session, options, space, dev)
 
-    with open_workers(options.ray, session.progress) as workers, _optuna_quiet():
+    with open_workers(options.ray, session.progress, [scorer]) as workers, _optuna_quiet():
         if options.scorer == "fewshot":  # only a request shows that its server knows the student
             scorer.answer([], prompts_for(dev.search[:1]))
         task = session.read_task(program.changed(task=task))
