@@ -33,7 +33,7 @@ def set_ceiling(session: Session, options: CompileOptions, space: Space, dev: De
     budget, most = session.budget, generator + student
     text = (
         f"{most:,} calls: {generator:,} to the generator, if nine questions in ten were dropped, and {student:,} "
-        "to the student. A tenth of the generator's is more usual"
+        "to the student. The generator usually takes under a tenth of that"
     )
     longest = sampling(session.program.settings, session.lm)["max_tokens"]
     if each := cost_of(session.lm.gateway.price, longest, longest):

@@ -5,7 +5,7 @@ each claim then meets the paper's setting on fresh draws of rows, and only those
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -30,6 +30,8 @@ CHEAPER = 0.85
 IDLE_VOTE = 0.05
 """The vote may be given up for its cost only if it overrules at most this share of first samples. Otherwise a tie
 more likely says that the student can't tell right rows from wrong ones."""
+FLOOR = 0.1
+"""A student that scores below this ties on any rows, so its tie can't show that a cheaper setting is no worse."""
 PROMISING = 0.6
 """The confidence at which a claim must hold on the search's rows, for fresh ones to be worth paying for."""
 
@@ -44,8 +46,11 @@ class Finalist:
     score: float | None = None
     gain: Interval | None = None
     draws: int = 0
-    """The fresh draws behind `score` and `gain`. With none, they are from the search's rows and prove nothing."""
+    """The fresh draws behind `score` and `gain`. With under two, the interval covers only the items' noise."""
     shown: bool = False
+
+    def record(self, scored: Scored, base: Scored, draws: int) -> None:
+        self.score, self.gain, self.draws = scored.score, paired_difference(scored.right, base.right, CONFIDENCE), draws
 
 
 class Choice(NamedTuple):
@@ -76,12 +81,12 @@ class Referee:
             raise Stopped(f"Every trial failed. The first: {self.journal.trials[0].user_attrs['error']}")
         try:
             finalists = self._finalists([trial for trial in completed if trial.params != paper])
-            (base,) = self._measure(paper, [self.program.settings.seed]) if finalists else [None]
+            base = self._on_search_rows(paper) if finalists else None
         except TrialFailed as failure:
             return self._without_paper(str(failure))
         for claim in ("better", "cheaper"):
             rivals = [finalist for finalist in finalists if finalist.claim == claim]
-            promising = [finalist for finalist in rivals if base and self._promises(finalist, base.scored)]
+            promising = [finalist for finalist in rivals if base and self._promises(finalist, base)]
             if promising and self._confirms(challenger := self._cheapest_of_best(promising), len(rivals)):
                 return Choice(challenger.point, finalists, challenger)
         return Choice(paper, finalists)
@@ -105,18 +110,18 @@ class Referee:
             if one.cost_ratio <= CHEAPER
             and one.point["depth"] == paper["depth"]
             and (one.point["votes_needed"] >= min(2, paper["votes_needed"]) or rows.overruled <= IDLE_VOTE)
-            and one.search_score >= score - 2 * self.margin
+            and one.search_score >= max(FLOOR, score - 2 * self.margin)
         ]
         picked = [one for group in (close, cheaper) if group for one in (group[0], min(group, key=_cost))]
         return list({(one.trial, one.claim): one for one in picked}.values())
 
     def _promises(self, finalist: Finalist, base: Scored) -> bool:
         try:
-            ((scored, _),) = self._measure(finalist.point, [self.program.settings.seed])
+            scored = self._on_search_rows(finalist.point)
         except TrialFailed as failure:
             log.warning("The finalist with %s failed. %s", in_words(finalist.point), failure)
             return False
-        finalist.score, finalist.gain = scored.score, paired_difference(scored.right, base.right, CONFIDENCE)
+        finalist.record(scored, base, draws=0)
         return paired_difference(scored.right, base.right, PROMISING).low > self._bar(finalist)
 
     def _cheapest_of_best(self, promising: list[Finalist]) -> Finalist:
@@ -124,13 +129,19 @@ class Referee:
         return min((one for one in promising if (one.score or 0.0) >= best - self.margin), key=_cost)
 
     def _confirms(self, finalist: Finalist, rivals: int) -> bool:
-        log.info("Confirming %s on %d fresh draws of rows.", in_words(finalist.point), self.draws)
+        log.info("Confirming %s on up to %d fresh draws of rows.", in_words(finalist.point), self.draws)
         seeds = [seed_of(self.program.settings.seed, "confirm", draw) for draw in range(self.draws)]
+        points = [finalist.point, self.journal.space.paper]
         try:
-            after, before = (self._measure(point, seeds) for point in (finalist.point, self.journal.space.paper))
+            (first,), (base,) = self._measure(points, seeds[:1])
+            finalist.record(first.scored, base.scored, draws=1)
+            if first.scored.score - base.scored.score <= self._bar(finalist):
+                return False  # the other draws could hardly make up for this one, so they aren't paid for
+            more, more_base = self._measure(points, seeds[1:])
         except TrialFailed as failure:
             log.warning("A fresh draw failed, so %s is not confirmed. %s", in_words(finalist.point), failure)
             return False
+        after, before = [first, *more], [base, *more_base]
         gain = gain_over_draws([one.scored.right for one in after], [one.scored.right for one in before], rivals)
         finalist.score, finalist.gain, finalist.draws = fmean(one.scored.score for one in after), gain, self.draws
         finalist.cost_ratio = sum(one.calls_per_row for one in after) / sum(one.calls_per_row for one in before)
@@ -140,13 +151,18 @@ class Referee:
     def _bar(self, finalist: Finalist) -> float:
         return 0.0 if finalist.claim == "better" else -self.margin
 
-    def _measure(self, point: Point, seeds: list[int]) -> list[_Draw]:
-        """A seed draws the keywords, questions, samples and training anew."""
-        waiting = []
-        for seed in seeds:
+    def _measure(self, points: list[Point], seeds: list[int]) -> list[list[_Draw]]:
+        """By point, then seed. A seed draws the keywords, questions, samples and training anew."""
+
+        def begin(point: Point, seed: int) -> tuple[Callable[[], Scored], float]:
             rows = self.lab.build(self.program.changed(**settings_of(point), seed=seed))
-            waiting.append((self.lab.submit(rows.examples, self.items, seed), rows.calls_per_row))
-        return [_Draw(wait(), calls_per_row) for wait, calls_per_row in waiting]
+            return self.lab.submit(rows.examples, self.items, seed), rows.calls_per_row
+
+        begun = [[begin(point, seed) for seed in seeds] for point in points]
+        return [[_Draw(wait(), calls_per_row) for wait, calls_per_row in draws] for draws in begun]
+
+    def _on_search_rows(self, point: Point) -> Scored:
+        return self._measure([point], [self.program.settings.seed])[0][0].scored
 
     def _without_paper(self, why: str) -> Choice:
         """Nothing can be compared, so take the search's best, with the vote on if any such trial worked."""

@@ -13,7 +13,8 @@ from ds2dspy.optimize.compile.gain import MAX_DRAWS
 from ds2dspy.settings import DEFAULT_ROWS, MAX_ROWS, Options
 from ds2dspy.task import Task
 
-_PATHS = ("task", "dev", "corpus", "exclude", "program", "model", "student")
+_PATHS = ("dev", "corpus", "exclude", "program")
+_NAMES_OR_PATHS = ("task", "model", "student")
 
 
 def _lower(value: Any) -> Any:
@@ -43,7 +44,9 @@ def read_options(recipe: str | Path | None, given: Mapping[str, Any], has_lm: bo
     written = read_toml(path)
     CompileOptions.parse(written, where=path)
     values = {key.lower().replace("-", "_"): value for key, value in written.items()}
-    values |= {key: _beside(path.parent, values[key]) for key in _PATHS if key in values}
+    for key, value in values.items():
+        if key in _PATHS or (key in _NAMES_OR_PATHS and not str(value).isalnum()):
+            values[key] = _beside(path.resolve().parent, value)
     if has_lm:
         values = {key: value for key, value in values.items() if key not in ("model", "base_url")}
     if isinstance(given.get("training"), dict):
@@ -59,4 +62,4 @@ def _beside(folder: Path, value: Any) -> Any:
         return value
     prefix = "local:" if value.startswith("local:") else ""
     path = str(folder / value.removeprefix(prefix))
-    return prefix + path if value and os.path.exists(path) else value  # noqa: PTH110 (Path raises on long text)
+    return prefix + os.path.normpath(path) if value and os.path.exists(path) else value  # noqa: PTH110 (Path raises on long text)

@@ -65,7 +65,7 @@ class PromptTuner:
         except TrialFailed as failure:
             return before, f"Not tuned. {failure}"
         if not proposer.asked:
-            return before, "Unchanged: the cases that --prompt-calls paid for showed nothing to mend."
+            return before, "Unchanged: every case tried was already right, or --prompt-calls is too low to try more."
         refused = f" ({proposer.refused} were unusable or held dev data)" if proposer.refused else ""
         return after, f"Unchanged: none of {proposer.asked} proposals did better{refused}."
 

@@ -1,7 +1,7 @@
 """The choice in plain words."""
 
 from ds2dspy.evaluate.stats import Interval
-from ds2dspy.optimize.compile.choice import Choice, Finalist
+from ds2dspy.optimize.compile.choice import FLOOR, Choice, Finalist
 from ds2dspy.optimize.compile.gain import CONFIDENCE
 from ds2dspy.optimize.compile.space import Space, in_words
 
@@ -27,14 +27,16 @@ def verdict(choice: Choice, space: Space, items: int, margin: float) -> str:
         f"Kept {paper}: no other was shown to be better, or cheaper and no worse within {allowed}. "
         f"The closest ({in_words(closest.point)}) {_measured(closest, gain, items)}."
     )
-    if (gain.high - gain.low) / 2 > margin:
+    if max(finalist.search_score for finalist in choice.finalists) < FLOOR:
+        text += " The student gets almost nothing right, so it can't tell settings apart. Use a stronger one."
+    elif (gain.high - gain.low) / 2 > margin:
         text += f" The dev set is too small to tell differences of {allowed}. More items would narrow the interval"
-        text += ", as would more --draws or --trial-rows." if closest.draws else "."
+        text += ", as would more --draws or --trial-rows." if closest.draws > 1 else "."
     return text
 
 
 def _measured(finalist: Finalist, gain: Interval, items: int) -> str:
-    rows = f"{finalist.draws} fresh draws of rows" if finalist.draws else "one draw of rows"
+    rows = f"{finalist.draws} fresh draws of rows" if finalist.draws > 1 else "one draw of rows"
     return (
         f"gained {gain.value * 100:+.1f} points ({CONFIDENCE:.0%} interval {gain.low * 100:+.1f} to "
         f"{gain.high * 100:+.1f}) on {items:,} unseen items and {rows}, at {finalist.cost_ratio:.2f} times the calls "
