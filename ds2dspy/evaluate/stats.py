@@ -14,7 +14,7 @@ class Interval(NamedTuple):
     high: float
 
 
-def accuracy(right: Sequence[bool], confidence: float = 0.95) -> Interval:
+def accuracy(right: Sequence[float], confidence: float = 0.95) -> Interval:
     """The share of items that are right, with Wilson's interval."""
     n, z = _count(right), _z(confidence)
     share = fsum(right) / n

@@ -47,13 +47,20 @@ def _generated(path: Path, format: FormatName) -> list[Line]:
     rows = read_rows(path, {}) if path.suffix.lower() == ".jsonl" and path.is_file() else []
     if not any("messages" in row.cells for row in rows):
         return []
+    readable = 0
     for row in rows:
         match row.cells:
-            case {"question": str(), "options": list(), "messages": [*_, {"content": str(asked)}, {"content": str()}]}:
-                if get_format(format).instruction not in asked:
-                    raise UserError(f"{path}, {row.place}, does not ask for the format '{format}'. Use rows that do.")
+            case {
+                "question": str(),
+                "options": [*options],
+                "messages": [*_, {"content": str()}, {"content": str(reply)}],
+            }:
+                fits = bool(options) == (format == "choice")
+                readable += fits and get_format(format).read(reply, list(map(str, options))) is not None
             case _:
                 raise UserError(f"{path}, {row.place}, is no row: it needs question, options and messages. Mend it.")
+    if readable < len(rows) / 2:
+        raise UserError(f"Most rows of {path} have no answer in the task's format, '{format}'. Use rows that do.")
     return [row.cells for row in rows]
 
 

@@ -44,9 +44,18 @@ class Arm(Checked):
     settings: Settings = Settings()
     prompts: dict[str, str] = Field(default_factory=dict)
     program: str | None = None
-    data: str | None = Field(None, description="rows that exist: a run, a dataset.jsonl, or a benchmark")
-    columns: str | None = Field(None, description="of `data`")
-    shots: int | None = Field(None, ge=0, le=100, description="show this many rows before each item, and teach none")
+    data: str | None = Field(default=None, description="rows that exist: a run, a dataset.jsonl, or a benchmark")
+    columns: str | None = Field(default=None, description="of `data`")
+    shots: int | None = Field(
+        default=None, ge=0, le=100, description="show this many rows before each item, and teach none"
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settings_apart(cls, values: Any) -> Any:
+        for name in values.keys() & Settings.model_fields.keys() if isinstance(values, Mapping) else ():
+            raise ValueError(f"an arm has its settings in a table. Write settings = {{ {name} = ... }}.")
+        return values
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -72,7 +81,7 @@ class Subject(Checked):
 
 class Student(StudentOptions):
     name: Name | None = None
-    size: float | None = Field(None, gt=0, description="billions of parameters")
+    size: float | None = Field(default=None, gt=0, description="billions of parameters")
     price: Price | None = None
     """The generator's, which a student on the same server has too."""
 
@@ -88,12 +97,16 @@ class Recipe(Options):
     arms: list[Arm] = Field(default_factory=list)
     rows: Sizes = Field(default_factory=lambda: [DEFAULT_ROWS])
     seeds: Seeds = Field(default_factory=lambda: [0])
-    training_seeds: Seeds | None = Field(None, description="each is run on every dataset; without, the dataset's seed")
-    limit: int | None = Field(None, ge=1, description="test on this many items, drawn by `seed`")
+    training_seeds: Seeds | None = Field(
+        default=None, description="each is run on every dataset; without, the dataset's seed"
+    )
+    limit: int | None = Field(default=None, ge=1, description="test on this many items, drawn by `seed`")
     sweep: dict[str, Annotated[list[int | float | bool], *_Many]] = Field(default_factory=dict)
     paraphrases: Path | None = None
-    vote_samples: int | None = Field(None, ge=1, le=25, description="measure the vote on the items, up to this N")
-    simulated: bool = Field(False, description="the report says that the models are stand-ins")
+    vote_samples: int | None = Field(
+        default=None, ge=1, le=25, description="measure the vote on the items, up to this N"
+    )
+    simulated: bool = Field(default=False, description="the report says that the models are stand-ins")
     home: Path = Path()
     """The recipe's folder."""
 

@@ -58,23 +58,22 @@ def run_study(
     """
     plan = Recipe.load(Path(recipe), overrides, own_lm=lm is not None)
     arms = all_arms(plan)
-    with (
-        open_session(plan.tasks[0].task, out, plan, lm=lm, watch=watch) as session,
-        open_workers(None if generate_only else ray, session.progress) as workers,
-    ):
+    with open_session(plan.tasks[0].task, out, plan, lm=lm, watch=watch) as session:
         benches = [_prepare(subject, arms, plan, session) for subject in plan.tasks]
         scorers = _open_scorers(plan, benches[0].items, session) if arms and not generate_only else {}
-        scoring = Scoring(session.folder, workers, scorers)
+        with open_workers(ray if scorers else None, session.progress, list(scorers.values())) as workers:
+            scoring = Scoring(session.folder, workers, scorers)
+            for bench, arm in product(benches, arms):
+                _run_arm(bench, arm, plan, session, scoring)
+            scores, stopped = scoring.finish(), scoring.stopped
         curve: list[VotePoint] = []
-        stopped = None
-        for bench, arm in product(benches, arms):
-            _run_arm(bench, arm, plan, session, scoring)
         try:
             for bench in benches:
-                curve += vote_curve(bench.name, bench.program, bench.items, plan.vote_samples or 0, session)
+                if plan.vote_samples:
+                    curve += vote_curve(bench.name, bench.program, bench.items, plan.vote_samples, session)
         except Stopped as stop:
             stopped = str(stop)
-        return write_results(session, plan, scoring.finish(), curve, stopped or scoring.stopped)
+        return write_results(session, plan, scores, curve, stopped)
 
 
 def _prepare(subject: Subject, arms: Sequence[Arm], recipe: Recipe, session: Session) -> _Bench:

@@ -29,7 +29,6 @@ def vote_curve(
     """The real vote runs at each point, and the store replays what an earlier point drew."""
     gateway, task = session.lm.gateway, session.read_task(program)
     format = get_format(task.answer_format)
-    items = list({(item.question, *item.options): item for item in items}.values())
     points = [(votes, needed) for votes in range(1, most + 1) for needed in range(1, votes + 1)]
     for done, (votes, needed) in enumerate(points):
         session.progress("measuring the vote", done, len(points))
