@@ -38,7 +38,7 @@ _LOOKALIKES = str.maketrans("АВСЕΑΒ", "ABCEAB")
 
 class Choice(Format):
     name = "choice"
-    instruction = 'Reason briefly, then end with the line "Answer: X", where X is the letter of the correct option.'
+    instruction = 'Reason briefly, then end with a line "Answer: <letter>".'
 
     def ask(self, question: str, options: Sequence[str] = ()) -> str:
         listed = "\n".join(f"{letter}. {option}" for letter, option in zip(ascii_uppercase, options, strict=False))

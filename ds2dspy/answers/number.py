@@ -32,7 +32,7 @@ _COMMA_LANGUAGE = re.compile(
 
 class Number(Format):
     name = "number"
-    instruction = 'Reason briefly step by step, then end with the line "Answer: N", where N is the number alone.'
+    instruction = 'Reason briefly, then end with a line "Answer: <number>".'
 
     def read(self, response: str, options: Sequence[str] = ()) -> str | None:
         return super().read(_settle_separators(response), options)

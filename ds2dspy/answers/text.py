@@ -37,7 +37,7 @@ _PUNCTUATION = re.compile(r"(?<!\d)[.,:;!?]|[.,:;!?](?!\d)|['\"“”«»「」�
 
 class Text(Format):
     name: FormatName = "text"
-    instruction = 'Reason briefly, then end with the line "Answer: X", where X is a word or a short phrase.'
+    instruction = 'Reason briefly, then end with a line "Answer: <a word or short phrase>".'
 
     def read(self, response: str, options: Sequence[str] = ()) -> str | None:
         # Any words can be an answer here, so "the answer is well known" must not outrank an answer line.

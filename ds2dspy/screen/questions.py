@@ -36,6 +36,11 @@ _STATES_ANSWER = re.compile(
     r"\b(?:the|correct) answer (?:is|would be|should be)\W{1,4}(?:[A-J]\b|\d|yes\b|no\b)"
     r"|\\boxed\{[^}]"
 )
+_ASKS_NO_VALUE = re.compile(
+    r"(?:\A|[.,\n] ?)(?:which (?!number|value|integer|fraction|term|digit)|(?:who|why|is|are|does|should|will|can) )"
+    r"(?![^?]*\b(?:how|what)\b)[^.?\n]*\?\Z",
+    re.I,
+)
 _POINTS_TO = (
     r"\b(?:(?:{0})s? (?:above|below|shown|provided|attached)\b|(?:in|see|from) (?:{0}) \d"
     r"|(?:following|above|attached|accompanying) (?:{0})\b)"
@@ -61,7 +66,7 @@ def read_questions(reply: str) -> list[Question]:
 
 def _read(block: str) -> Question:
     inside, *after = re.split(r"(?i)</question\s?\d?>", block[: 4 * MAX_LENGTH], maxsplit=1)
-    text = _PREAMBLE.sub("", inside.strip())
+    text = _PREAMBLE.sub("", re.sub(r"(?<=[.?])>\Z", "", inside.strip()))
     text, options = _split_options(_AFTERWORD.split(text, maxsplit=1)[0])
     if not options and after:  # some writers close the tag before the options
         options = _split_options(_AFTERWORD.split(after[0], maxsplit=1)[0])[1]
@@ -116,6 +121,8 @@ def _malformed(question: Question, format: str) -> bool:
         distinct = {" ".join(option.split()).rstrip(".") for option in options}
         return len(options) < MIN_OPTIONS or len(distinct) < len(options)
     if format == "yes_no_maybe" and not _holds_material(text):
+        return True
+    if format in ("number", "math") and _ASKS_NO_VALUE.search(text[-400:]):
         return True
     # Lettered parts or two questions have no single answer.
     return bool(options) or (format != "open" and len(re.findall("[?？]", text)) > 1)

@@ -8,7 +8,7 @@ import dspy
 
 from ds2dspy.records import Question
 
-_KEYWORD_LIST = "Reply with a numbered list of keywords of one to four words each, and nothing else."
+_KEYWORD_LIST = "Reply with a numbered list of keywords of one to four words each, with no explanations."
 
 
 class DescribeTask(dspy.Signature):
@@ -28,50 +28,52 @@ class DescribeTask(dspy.Signature):
 
 
 class SeedKeywords(dspy.Signature):
-    """List core concepts and skills that questions for this task would test. Make them specific, and different
-    from each other and from any known keywords."""
+    """You plan a syllabus for the task below. Name its core topics: the concepts, methods and skills that its
+    questions test. Make them specific, and different from each other and from any known keywords."""
 
     task: str = dspy.InputField()
     language: str = dspy.InputField()
-    count: int = dspy.InputField()
     known_keywords: list[str] = dspy.InputField()
+    wanted: str = dspy.InputField()
     keywords: list[str] = dspy.OutputField(desc=_KEYWORD_LIST)
 
 
 class ExpandPrerequisite(dspy.Signature):
-    """List new, simpler concepts that a learner must know before the given keywords. Stay within the task."""
+    """You plan a syllabus for the task below. Name the simpler topics that a learner must master before the given
+    ones. Do not repeat or reword the given ones."""
 
     task: str = dspy.InputField()
     language: str = dspy.InputField()
-    count: int = dspy.InputField()
     keywords_to_prepare_for: list[str] = dspy.InputField()
+    wanted: str = dspy.InputField()
     keywords: list[str] = dspy.OutputField(desc=_KEYWORD_LIST)
 
 
 class ExpandAdvanced(dspy.Signature):
-    """List new, more advanced concepts that build on the given keywords. Stay within the task and its level."""
+    """You plan a syllabus for the task below. Name the topics that come next after the given ones, within the
+    task's level. Do not repeat or reword the given ones."""
 
     task: str = dspy.InputField()
     language: str = dspy.InputField()
-    count: int = dspy.InputField()
     keywords_to_build_on: list[str] = dspy.InputField()
+    wanted: str = dspy.InputField()
     keywords: list[str] = dspy.OutputField(desc=_KEYWORD_LIST)
 
 
 class ExtractKeywords(dspy.Signature):
-    """List concepts from the passages that questions for this task could test. Leave out whatever lies outside
-    the task or its level."""
+    """You plan a syllabus for the task below. Name the topics in the passages that belong in it. Leave out whatever
+    lies outside the task or above its level."""
 
     task: str = dspy.InputField()
     language: str = dspy.InputField()
-    count: int = dspy.InputField()
     passages: str = dspy.InputField()
+    wanted: str = dspy.InputField()
     keywords: list[str] = dspy.OutputField(desc=_KEYWORD_LIST)
 
 
 class GenerateBloomInstruction(dspy.Signature):
-    """You write questions for the task below. A question turns on the given keywords and fits the Bloom level.
-    It stands alone, states every fact needed, has exactly one right answer, and does not give that answer away."""
+    """You write exam questions for the task below. Each tests the given keywords at the given Bloom level. It is
+    realistic, states every fact needed, has exactly one right answer, and does not give that answer away."""
 
     task: str = dspy.InputField()
     language: str = dspy.InputField()
@@ -83,7 +85,8 @@ class GenerateBloomInstruction(dspy.Signature):
 
 
 class AnswerWithVote(dspy.Signature):
-    """You are an expert. Answer correctly and concisely, with the reasoning before the answer."""
+    """You are an expert. Answer correctly, in a few short sentences. If a fact is missing or no answer is right, say
+    so and do not guess."""
 
     task: str = dspy.InputField()
     language: str = dspy.InputField()

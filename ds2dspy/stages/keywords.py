@@ -22,6 +22,13 @@ from ds2dspy.stages.stage import Stage, about, unusable
 from ds2dspy.task import Task
 
 WIDEST_WAVE = 27
+# Said last in the prompt: without it, a small model copies the list that it was shown.
+WANTED = {
+    "seed": "specific core topics",
+    "prerequisite": "other, more basic topics that come before these",
+    "advanced": "other, more specific and advanced topics that come after these",
+    "retrieved": "topics from these passages that fit the task",
+}
 
 
 @dataclass
@@ -84,10 +91,9 @@ class KeywordGrower(Stage):
 
     async def _expand(self, task: Task, origin: Any, round: int, lane: object, known: list[str]) -> list[Keyword]:
         item = (origin, round, lane)
-        predict = getattr(self, origin)
         shown = sample_of(known, self.settings.sample_size, self.settings.seed, item)
-        *_, name = predict.signature.input_fields
-        keywords = await self._list(predict, task, item, essential=not known, **{name: shown})
+        *_, name, _ = getattr(self, origin).signature.input_fields
+        keywords = await self._list(task, origin, item, essential=not known, **{name: shown})
         return [Keyword(keyword, origin, round, shown if round else []) for keyword in keywords]
 
     async def _retrieve(self, task: Task, corpus: Corpus, round: int, lane: object, known: list[str]) -> list[Keyword]:
@@ -96,15 +102,16 @@ class KeywordGrower(Stage):
         passages = corpus.search(" ".join([task.description, *query]), self.settings.passages)
         if not passages:
             return []
-        text = "".join(f"\n\n{passage.text}" for passage in passages)
+        text = "".join(f"\n{passage.text}\n" for passage in passages)
         sources = list(dict.fromkeys(passage.source for passage in passages))
-        keywords = await self._list(self.retrieved, task, item, essential=False, passages=text)
+        keywords = await self._list(task, "retrieved", item, essential=False, passages=text)
         return [Keyword(keyword, "retrieved", round, query, sources) for keyword in keywords]
 
-    async def _list(self, predict: dspy.Predict, task: Task, item: object, essential: bool, **inputs: Any) -> list[str]:
+    async def _list(self, task: Task, origin: str, item: object, essential: bool, **inputs: Any) -> list[str]:
         count = self.settings.sample_size
+        inputs |= about(task) | {"wanted": f"{count} {WANTED[origin]}"}
         for again in range(ATTEMPTS if essential else 1):
-            listed = await ask(predict, self.settings, (item, again), **about(task), count=count, **inputs)
+            listed = await ask(getattr(self, origin), self.settings, (item, again), **inputs)
             if listed.fault or listed.keywords:
                 break
         keywords = [] if listed.fault else listed.keywords[: 2 * count]

@@ -11,20 +11,30 @@ from ds2dspy.signatures import GenerateBloomInstruction
 from ds2dspy.stages.stage import Stage, about
 from ds2dspy.task import Task
 
-# Worded so that each level can still end in one checkable answer.
+# Worded so that each level still ends in one checkable answer.
 BLOOM = {
-    "remember": "recall one fact, definition or rule",
-    "understand": "interpret or classify an example",
+    "remember": "recall one fact or definition",
+    "understand": "interpret or classify a short example",
     "apply": "use a rule on a concrete case",
-    "analyze": "compare cases, or work back from a result to its cause",
-    "evaluate": "judge between alternatives by a stated criterion",
-    "create": "put parts together into a plan or design that meets stated conditions",
+    "analyze": "describe a case briefly, and ask for its cause or effect",
+    "evaluate": "give a claim or decision, and ask whether a known rule supports it",
+    "create": "state two exact conditions, and ask for the plan that meets both",
+}
+# Asked to compare or judge, a writer ends on "which one?", and that has no number for an answer.
+BLOOM_COMPUTED = {
+    "remember": "one step, with a basic fact or formula",
+    "understand": "turn a described situation into a calculation",
+    "apply": "several steps in a concrete case",
+    "analyze": "give the total, and ask for one missing part",
+    "evaluate": "give two deals or methods in full, and ask for the difference between their results",
+    "create": "give a budget or other limit, and ask for the most that fits in it",
 }
 LAYOUTS = {
-    "choice": "a question, then four options on lines A. to D., of which exactly one is right",
+    "choice": "a short question of fact or calculation, not of opinion, then four short options on lines A. to D. "
+    "One is right. The other three are definitely wrong",
     "yes_no_maybe": "a passage of three to five sentences with the evidence and no conclusion, then one yes-or-no "
     "question about it",
-    "number": "a problem that gives all its numbers and ends in one question, whose answer is a single number",
+    "number": "a few sentences that give all the numbers needed, then one question whose answer is a single number",
     "math": "a problem that asks for one exact value or expression, not for a proof",
     "text": "one question whose answer is a word or a short phrase",
     "open": "one question or request that is answered in a paragraph with a clear conclusion",
@@ -41,7 +51,7 @@ class QuestionWriter(Stage):
 
     async def aforward(self, task: Task, brief: Brief) -> dspy.Prediction:
         format, count = task.answer_format, self.settings.questions_per_call
-        level = brief.bloom_level
+        level, hints = brief.bloom_level, BLOOM_COMPUTED if format in ("number", "math") else BLOOM
         written = await ask(
             self.write,
             self.settings,
@@ -49,7 +59,7 @@ class QuestionWriter(Stage):
             **about(task),
             layout=LAYOUTS[format] + (CHECK if self.settings.writer_check else ""),
             keywords=list(brief.keywords),
-            bloom_level=f"{level} ({BLOOM[level]})" if level else "",
+            bloom_level=f"{level} ({hints[level]})" if level else "",
             wanted=self._wanted(format, brief),
         )
         questions = [] if written.fault else [screened(question, format) for question in written.questions[:count]]
@@ -67,7 +77,4 @@ class QuestionWriter(Stage):
         return f"{wanted}, where the right answer is {', then '.join(answers)}"
 
 
-CHECK = (
-    ". Before each question, plan it in one line outside the tags. "
-    "After the tags, give its answer on a line Answer: ..."
-)
+CHECK = ". Before the tags, write a line Plan: with the fact or calculation to test. After them, write a line Answer:"

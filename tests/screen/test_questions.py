@@ -56,6 +56,8 @@ def test_a_problem_loses_its_wrapping(reply):
         ("number", f"{PROBLEM} And how many pears?", "malformed"),
         ("number", f"{PROBLEM}\nA. 7\nB. 8", "malformed"),
         ("number", "I'm sorry, I can't write that.", "malformed"),
+        ("number", "A bird flies 25 miles an hour and a bee 15. Which one is faster?", "malformed"),
+        ("number", "A bird flies 25 miles an hour and a bee 15. Which is faster, and by how much?", None),
         ("yes_no_maybe", "Does aspirin prevent strokes?", "malformed"),
         ("choice", f"{STEM}\n{LISTED} (correct)", "gives_away_answer"),
         ("choice", f"{STEM}\nA. A bill\nB. **A consol**\nC. A note", "gives_away_answer"),
