@@ -63,7 +63,7 @@ def test_kill_9_again_and_again(start, server, generate, unbroken):
     for moment in moments:
         process = start()
         server.script = lambda _, moment=moment, process=process: (
-            len(server.requests) >= moment and process.kill() or None
+            process.kill() if len(server.requests) >= moment else None
         )
         assert ended(process)[0] == -signal.SIGKILL
     server.script = None

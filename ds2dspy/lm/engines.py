@@ -7,7 +7,8 @@ from dataclasses import fields
 from typing import Any, Protocol
 
 import dspy
-from dspy.lm15 import Config, Request, Response
+from dspy.clients.errors import error_boundary
+from dspy.lm15 import Config, Request, Response, RouterConfig
 
 from ds2dspy.errors import UserError
 from ds2dspy.lm.adapter import respond
@@ -61,11 +62,11 @@ class DspyEngine:
         """DSPy's route to a provider stops at 100 connections and scans a price table on every call, so skip it."""
         from dspy.clients.backend_selection import select_backend
         from dspy.clients.engines.lm15_engine import AsyncLM15Engine, timeouts_for
-        from dspy.lm15 import RouterConfig
 
         if type(self._lm) is not dspy.LM or not isinstance(self._lm.engine, str):
             return
-        chosen = select_backend(self._lm)
+        with error_boundary(self.where):
+            chosen = select_backend(self._lm)
         if chosen.native and not chosen.resolution.declared:
             provider, given = chosen.resolution.provider, chosen.clients
             url = given.get("api_base") or given.get("base_url")
@@ -95,8 +96,6 @@ class DspyEngine:
         return Reply(text, response.finish_reason, *billed(usage.input_tokens, usage.output_tokens, usage.total_tokens))
 
     async def _respond(self, request: Request) -> Response:
-        from dspy.clients.errors import error_boundary
-
         if self._direct and not request.config.extensions:
             with error_boundary(self.where, unexpected=True):
                 return await self._direct.complete(request)

@@ -15,7 +15,7 @@ _TOO_LONG = re.compile(
 )
 _FILTERED = re.compile(r"content.(filter|policy|management)|invalid_prompt|was flagged", re.I)
 _NO_KEY = re.compile(r"invalid.api.key|api key not valid|incorrect api key|authentication_error", re.I)
-_NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit|funds)|credit balance|billing_(hard_limit|not_)", re.I)
+_NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit|funds)|balance is too low|billing_(hard_limit|not_)", re.I)
 _NO_MODEL = re.compile(r"model_not_found|(unknown|invalid) model|model\b.{0,120}(does not exist|not found)", re.I)
 _UNWANTED = re.compile(r"unsupported|not support|deprecated|unknown|unrecogni|not permitted|not allowed|only", re.I)
 

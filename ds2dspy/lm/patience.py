@@ -43,8 +43,8 @@ class Patience:
             else:
                 deadline.reschedule(sent)
 
+        timer = loop.call_later(min(self.fixed or LEAST, RECHECK), check)
         async with asyncio.timeout(None) as deadline:
-            timer = loop.call_later(min(self.fixed or LEAST, RECHECK), check)
             try:
                 return await reply
             finally:

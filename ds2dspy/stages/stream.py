@@ -58,11 +58,10 @@ class Stream:
         started = 0
         try:
             while running or (not self._errors and self._kept < rows):
-                if started:
-                    progress("rows", self._kept, rows)
                 if self._errors or started - self._dropped >= rows or len(running) >= width():
                     ended.clear()
                     await ended.wait()
+                    progress("rows", self._kept, rows)
                     continue
                 try:
                     draft = await self.source.next(rows + self._dropped)
@@ -74,7 +73,7 @@ class Stream:
                 task.add_done_callback(lambda _: ended.set())
                 running.add(task)
                 started += 1
-            progress("rows", self._kept, rows)
+                progress("rows", self._kept, rows)
             await asyncio.gather(*self.source.pending(), return_exceptions=True)
         finally:
             unfinished = [*running, *self.source.pending()]
