@@ -9,6 +9,7 @@ from ds2dspy.errors import UserError
 from ds2dspy.previewing.forecast import Range
 from ds2dspy.previewing.pace import Pace
 from tests.helpers import dataset_bytes, is_answering
+from tests.simulator.teacher import Teacher
 
 
 @pytest.fixture
@@ -47,6 +48,12 @@ def test_the_true_usage_is_inside_a_range_of_some_use(preview, generate, rows, o
         for name in ("calls", "tokens", "cost"):
             low, _, high = getattr(estimate, name)
             assert usage[name] / 2.5 < low <= usage[name] <= high < usage[name] * 8
+
+
+@pytest.mark.parametrize("options", [{}, {"votes": 1, "depth": 0}])
+def test_the_range_reaches_down_to_a_model_that_never_errs(preview, generate, server, options):
+    server.models["teacher"] = Teacher(easy_error=0, hard_error=0)
+    assert preview(rows=100, **options).estimate.calls.low <= generate(rows=100, **options).summary["usage"]["calls"]
 
 
 def test_a_run_that_the_preview_covers_is_known_exactly(preview, generate):

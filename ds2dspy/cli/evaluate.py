@@ -46,6 +46,11 @@ def _lines(summary: dict[str, Any]) -> list[str]:
     if summary["chance"]:
         lines.append(f"  {'Guessing':<20}{summary['chance']:6.1%}")
     lines.append(f"  {'Overlap':<20}{summary['overlapping_rows']:6,} rows overlap the benchmark and were left out")
+    if usage := summary["usage"]:
+        cost = "" if usage["cost"] is None else f", ${usage['cost']:,.4f}"
+        lines.append(
+            f"  {'Usage':<20}{usage['calls']:6,} calls, {usage['tokens']:,} tokens{cost}, stored ones included"
+        )
     if difference["low"] <= 0 <= difference["high"]:
         lines.append("The interval holds 0: these items show neither a gain nor a loss.")
     elif difference["low"] > 0 and not (readable and readable["difference"]["low"] > 0):

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from ds2dspy.errors import UserError
 from ds2dspy.evaluate.benchmarks import load_benchmark
+from ds2dspy.evaluate.fewshot import Fewshot
 from ds2dspy.evaluate.grading import Graded, examples_of, fitted, grade, prompts_for
 from ds2dspy.evaluate.scorer import Example
 from ds2dspy.evaluate.stats import accuracy, paired_difference
@@ -75,6 +76,7 @@ def evaluate(
         **_compared(before, after),
         "chance": _chance(items),
         "both_readable": _where_readable(before, after),
+        "usage": scorer.lm.gateway.used.priced(scorer.lm.gateway.price) if isinstance(scorer, Fewshot) else None,
     }
     with replacing(folder / "predictions.jsonl") as file:
         for item, prompt, old, new in zip(items, prompts, before, after, strict=True):

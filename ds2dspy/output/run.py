@@ -15,7 +15,15 @@ if TYPE_CHECKING:
     import pandas
 
 FORMAT_VERSION = 1
-_ROW_KEYS = {"id", "messages", "question", "options", "answer"}
+
+
+def _is_row(value: Any) -> bool:
+    """People edit dataset.jsonl."""
+    match value:
+        case {"id": str(), "question": str(), "options": list(), "answer": str(), "messages": [*_, asked, replied]}:
+            turns = [(asked, "user"), (replied, "assistant")]
+            return all(type(t) is dict and t.get("role") == role and type(t.get("content")) is str for t, role in turns)
+    return False
 
 
 class Run:
@@ -47,8 +55,11 @@ class Run:
                     value = orjson.loads(line)
                 except orjson.JSONDecodeError:
                     raise UserError(f"{path}, line {number}, is not JSON. Mend it, or generate again.") from None
-                if name == "dataset" and not (isinstance(value, dict) and value.keys() >= _ROW_KEYS):
-                    raise UserError(f"{path}, line {number}, is no row. A row has {', '.join(sorted(_ROW_KEYS))}.")
+                if name == "dataset" and not _is_row(value):
+                    raise UserError(
+                        f"{path}, line {number}, is no row. A row has an id, a question, options, an answer, and "
+                        "messages that end in a user's and an assistant's text. Mend it, or generate again."
+                    )
                 yield value
 
     @cached_property

@@ -48,7 +48,7 @@ def forecast(program: DS2Instruct, meter: Meter, candidates: Sequence[Candidate]
     # Keywords come in waves, each up to three times the last, until the busiest queue has enough or none are new.
     share = max(settings.pair_share / len(PAIR_LEVELS), (1 - settings.pair_share) / len(BLOOM_LEVELS))
     times = writes * share / sum(len(work.result.keywords) for work in grown)
-    more_growing = np.where(times > 0.8, times * rng.uniform(0, 4, DRAWS), 0) * sum(work.used[0] for work in grown)
+    more_growing = np.maximum(times * rng.uniform(0, 5, DRAWS) - 1, 0) * sum(work.used[0] for work in grown)
     stages = [(voted, more_votes), (written, more_writes), (grown, more_growing)]
     return so_far + np.sum([_using(calls, seen, rng) for seen, calls in stages], axis=0)
 
@@ -64,7 +64,9 @@ def _voting(
     longest = max(settings.votes, *(calls for calls, _ in fates))
     quickest = settings.votes if settings.draw_all else votes_needed(settings.votes, settings.tau)
     calls, kept = map(np.array, zip(*fates, (quickest, True), (longest, True), (longest, False), strict=True))
-    weights = rng.dirichlet([1.0] * len(fates) + [1.0, 0.5, 0.5], DRAWS) + 1e-12
+    weights = rng.dirichlet([1.0] * len(fates) + [1.0, 0.5, 0.5], DRAWS)
+    weights[: DRAWS // 10, -2:] = 0  # a model may also never disagree with itself
+    weights += 1e-12
     keep_rate = weights[:, kept].sum(1) / weights.sum(1)
     dropped = rng.negative_binomial(missing, keep_rate)
     votes = sum(

@@ -12,13 +12,14 @@ from tests.simulator.teacher import Teacher
 
 HARD = Teacher(hard_share=0.6, hard_error=0.8)
 CASES = [
-    ("gsm8k", 6, 100, {}, Teacher()),
-    ("gsm8k", 20, 100, {}, Teacher()),
+    ("gsm8k", 6, 50, {}, Teacher()),
+    ("gsm8k", 20, 50, {}, Teacher()),
     ("gsm8k", 20, 50, {"questions_per_call": 3}, Teacher()),
-    ("medqa", 100, 30, {"questions_per_call": 2}, Teacher()),
-    ("gsm8k", 100, 30, {}, HARD),
-    ("gsm8k", 100, 30, {"depth": 0, "votes": 1}, Teacher()),
-    ("gsm8k", 2000, 6, {}, Teacher()),
+    ("medqa", 100, 20, {"questions_per_call": 2}, Teacher()),
+    ("gsm8k", 100, 20, {}, HARD),
+    ("gsm8k", 100, 20, {"depth": 0, "votes": 1}, Teacher()),
+    ("gsm8k", 200, 5, {}, Teacher(easy_error=0, hard_error=0)),
+    ("gsm8k", 2000, 5, {}, Teacher()),
 ]
 
 
@@ -43,7 +44,8 @@ def usage(server):
             widths.append(estimate.cost.high / estimate.cost.low)
             errors.append(abs(estimate.cost.likely / used["cost"] - 1))
         print(
-            f"{task} {rows:>5} rows {options}{' hard' * (teacher is HARD)}: all three inside in {inside}/{seeds}; "
+            f"{task} {rows:>5} rows {options} {'' if teacher == Teacher() else teacher}: "
+            f"all three inside in {inside}/{seeds}; "
             f"high/low {median(widths):.1f}; likely cost off by {median(errors):.0%}",
             flush=True,
         )

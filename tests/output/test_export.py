@@ -181,9 +181,14 @@ def test_bad_options_are_refused(run, tmp_path, options, message):
         ds2dspy.export(run, to=tmp_path / "out.jsonl", **options)
 
 
-def test_a_damaged_line_is_named_and_the_earlier_export_stays(run, tmp_path):
+def test_a_path_that_ends_in_a_slash_is_a_folder(run, tmp_path):
+    assert ds2dspy.export(run, "csv", to=f"{tmp_path}/new/").files == {"train": tmp_path / "new" / "csv.csv"}
+
+
+@pytest.mark.parametrize("damage", [{"options": None}, {"messages": [{"role": "USER", "content": "?"}, {}]}])
+def test_a_damaged_line_is_named_and_the_earlier_export_stays(run, tmp_path, damage):
     before = records(run, "messages", tmp_path)
-    rewrite(run, [*run.rows, {"text": "no row"}])
+    rewrite(run, [*run.rows, run.rows[0] | damage])
     with pytest.raises(UserError, match="line 41"):
         records(run, "messages", tmp_path)
     assert len((tmp_path / "out.jsonl").read_text().splitlines()) == len(before)

@@ -1,6 +1,7 @@
 """A run's rows in the layouts that trainers read."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -47,6 +48,7 @@ def export(
     `validation` is the share of rows to hold out, drawn by `seed`, the same for every format. `push` names a Hub
     repository for the `hub` format. It is private unless `public`.
     """
+    is_folder = str(to).endswith(("/", os.sep))
     format, to = format.lower(), Path(to).expanduser()
     if format not in LAYOUTS:
         raise UserError(f"There is no export format '{format}'. {did_you_mean(format, LAYOUTS)}")
@@ -59,7 +61,7 @@ def export(
     if not ids:
         raise UserError(f"{run.folder} has no rows to export. Generate some first.")
     held_out = _held_out(ids, validation, seed)
-    paths = _paths(to, format)
+    paths = _paths(to, format, is_folder)
     files = paths if held_out else {"train": paths["train"]}
     for path in files.values():
         _check_target(path)
@@ -78,7 +80,9 @@ def export(
         if format == "hub":
             paths["validation"].unlink()
         else:
-            log.warning("%s is from an earlier export. Its rows are now in %s too.", paths["validation"], to)
+            log.warning(
+                "%s is from an earlier export. Its rows are now in %s too.", paths["validation"], files["train"]
+            )
     return Exported(files, counts, len(ids), note, hub.push(to, push, public) if push else None)
 
 
@@ -92,12 +96,12 @@ def _held_out(ids: list[str], share: float, seed: int) -> set[str]:
     return set(ranked[: min(max(round(share * len(ranked)), 1), len(ranked) - 1)])
 
 
-def _paths(to: Path, format: str) -> dict[str, Path]:
+def _paths(to: Path, format: str, is_folder: bool) -> dict[str, Path]:
     if format == "hub":
         hub.check_folder(to)
         return {split: to / name for split, name in hub.FILES.items()}
     suffix = LAYOUTS[format].suffix
-    if to.is_dir():
+    if is_folder or to.is_dir():
         to /= format + suffix
     if _SUFFIXES.get(to.suffix.lower(), suffix) != suffix:
         raise UserError(f"The format {format} is a {suffix} file, but --to ends in {to.suffix}. Change one of them.")
