@@ -93,14 +93,14 @@ class Lab:
         if path.exists():
             kept = orjson.loads(path.read_bytes())
             return lambda: Scored([mark == "1" for mark in kept["right"]], kept["worker"])
-        future = self.workers.submit(self.scorer, examples, prompts_for(items), seed=seed, out=None)
+        future = self.workers.submit(self.scorer, examples, prompts_for(items), seed=seed, out=path.with_suffix(""))
 
         def wait() -> Scored:
             replies, worker = _outcome(future)
             right = [graded.right for graded in grade(items, replies)]
             path.parent.mkdir(exist_ok=True)
             marks = "".join(str(int(mark)) for mark in right)
-            write_json(path, {"format_version": SCORES_VERSION, "right": marks, "worker": worker})
+            write_json(path, {"format_version": SCORES_VERSION, "right": marks, "worker": worker, "replies": replies})
             return Scored(right, worker)
 
         if future.done() and not future.exception():

@@ -63,7 +63,7 @@ class Scoring:
         saved: Future[None] = Future()
         self._running.add(saved)
         # Saved at once, not when the driver next looks: it may be generating for hours.
-        job = self.workers.submit(self.scorers[student.label], examples, prompts, seed=seed, out=None)
+        job = self.workers.submit(self.scorers[student.label], examples, prompts, seed=seed, out=folder)
         job.add_done_callback(partial(_save, folder, about, items, saved))
         self._wait_for(self.workers.capacity)
 
