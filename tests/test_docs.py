@@ -1,0 +1,41 @@
+"""The docs' examples run as written, with the simulator standing in for the reader's server."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from ds2dspy.cli import build_parser
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, kind):
+    return re.findall(rf"^```{kind}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_examples_run(page, server, tmp_path, monkeypatch):
+    for folder in ("data", "optimize", "signatures"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    server.models |= {"my-model": server.models["teacher"], "my-student": server.models["student"]}
+    names = {}
+    for block in blocks(page, "python"):
+        exec(block.replace("http://localhost:8000/v1", server.url), names)
+    assert len(names) > 1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_parse_and_links_lead_somewhere(page):
+    shell = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    for command in re.findall(r"(?:^|bin/)ds2dspy (.*)", shell, re.M):
+        assert build_parser().parse_args(shlex.split(command, comments=True)).command
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
