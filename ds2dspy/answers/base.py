@@ -13,7 +13,12 @@ UNCLEAR = ""
 
 class Format(ABC):
     name: FormatName
+    layout: str
+    """What the writer is told a question consists of."""
     instruction: str
+    """What the solver is told, at the end of the user turn."""
+    computed = False
+    """Whether the answer is a value to be worked out."""
     blocking = False
     """Whether comparing may wait for another process, so that async code should tally on a thread."""
 

@@ -38,6 +38,10 @@ _LOOKALIKES = str.maketrans("АВСЕΑΒ", "ABCEAB")
 
 class Choice(Format):
     name = "choice"
+    layout = (
+        "a short question of fact or calculation, not of opinion, then four short options on lines A. to D. One is"
+        " right. The other three are definitely wrong"
+    )
     instruction = 'Reason briefly, then end with a line "Answer: <letter>".'
 
     def ask(self, question: str, options: Sequence[str] = ()) -> str:

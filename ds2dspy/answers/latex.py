@@ -27,6 +27,8 @@ _VARIABLE = re.compile(r"\\[A-Za-z]+|([A-Za-z])")
 
 class Math(Format):
     name = "math"
+    layout = "a problem that asks for one exact value or expression, not for a proof"
+    computed = True
     instruction = r"Reason briefly step by step, then end with the final answer in \boxed{}."
     blocking = True
 

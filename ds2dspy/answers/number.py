@@ -32,6 +32,8 @@ _COMMA_LANGUAGE = re.compile(
 
 class Number(Format):
     name = "number"
+    layout = "a few sentences that give all the numbers needed, then one question whose answer is a single number"
+    computed = True
     instruction = 'Reason briefly, then end with a line "Answer: <number>".'
 
     def read(self, response: str, options: Sequence[str] = ()) -> str | None:

@@ -37,6 +37,7 @@ _PUNCTUATION = re.compile(r"(?<!\d)[.,:;!?]|[.,:;!?](?!\d)|['\"“”«»「」�
 
 class Text(Format):
     name: FormatName = "text"
+    layout = "one question whose answer is a word or a short phrase"
     instruction = 'Reason briefly, then end with a line "Answer: <a word or short phrase>".'
 
     def read(self, response: str, options: Sequence[str] = ()) -> str | None:
@@ -79,6 +80,7 @@ class Open(Text):
     """Only a model can tell that two conclusions in other words agree, so here only identical ones do."""
 
     name = "open"
+    layout = "one question or request that is answered in a paragraph with a clear conclusion"
     instruction = "Answer in clear, concise prose, giving your reasons and your conclusion."
 
     def read(self, response: str, options: Sequence[str] = ()) -> str | None:

@@ -30,6 +30,9 @@ _HEDGE = re.compile(
 
 class YesNoMaybe(Format):
     name = "yes_no_maybe"
+    layout = (
+        "a passage of three to five sentences with the evidence and no conclusion, then one yes-or-no question about it"
+    )
     instruction = 'Reason briefly, then end with the line "Answer: yes", "Answer: no" or "Answer: maybe".'
 
     def parse(self, statement: Statement, options: Sequence[str]) -> str | None:

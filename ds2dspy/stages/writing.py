@@ -2,6 +2,7 @@
 
 import dspy
 
+from ds2dspy.answers import get_format
 from ds2dspy.lm.ask import ask
 from ds2dspy.records import Brief, Question
 from ds2dspy.screen.questions import screened
@@ -29,17 +30,14 @@ BLOOM_COMPUTED = {
     "evaluate": "give two deals or methods in full, and ask for the difference between their results",
     "create": "give a budget or other limit, and ask for the most that fits in it",
 }
-LAYOUTS = {
-    "choice": "a short question of fact or calculation, not of opinion, then four short options on lines A. to D. "
-    "One is right. The other three are definitely wrong",
-    "yes_no_maybe": "a passage of three to five sentences with the evidence and no conclusion, then one yes-or-no "
-    "question about it",
-    "number": "a few sentences that give all the numbers needed, then one question whose answer is a single number",
-    "math": "a problem that asks for one exact value or expression, not for a proof",
-    "text": "one question whose answer is a word or a short phrase",
-    "open": "one question or request that is answered in a paragraph with a clear conclusion",
-}
 STEERS = ["yes", "no", "yes", "no", "maybe"]
+
+
+def exactly(count: int, written: dspy.Prediction, format: str) -> list[Question]:
+    """The screened questions of a writing call. Each that it failed to write stands as one with a `fault`."""
+    questions = [] if written.fault else [screened(question, format) for question in written.questions[:count]]
+    missing = Question("" if questions else written.reply, fault=written.fault or "malformed")
+    return questions + [missing] * (count - len(questions))
 
 
 class QuestionWriter(Stage):
@@ -51,20 +49,18 @@ class QuestionWriter(Stage):
 
     async def aforward(self, task: Task, brief: Brief) -> dspy.Prediction:
         format, count = task.answer_format, self.settings.questions_per_call
-        level, hints = brief.bloom_level, BLOOM_COMPUTED if format in ("number", "math") else BLOOM
+        level, hints = brief.bloom_level, BLOOM_COMPUTED if get_format(format).computed else BLOOM
         written = await ask(
             self.write,
             self.settings,
             brief,
             **about(task),
-            layout=LAYOUTS[format] + (CHECK if self.settings.writer_check else ""),
+            layout=get_format(format).layout + (CHECK if self.settings.writer_check else ""),
             keywords=list(brief.keywords),
             bloom_level=f"{level} ({hints[level]})" if level else "",
             wanted=self._wanted(format, brief),
         )
-        questions = [] if written.fault else [screened(question, format) for question in written.questions[:count]]
-        missing = Question("" if questions else written.reply, fault=written.fault or "malformed")
-        return dspy.Prediction(questions=questions + [missing] * (count - len(questions)))
+        return dspy.Prediction(questions=exactly(count, written, format))
 
     def _wanted(self, format: str, brief: Brief) -> str:
         count = self.settings.questions_per_call

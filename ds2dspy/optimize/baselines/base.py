@@ -10,16 +10,16 @@ from typing import Any, ClassVar
 
 import dspy
 
+from ds2dspy.answers import FORMATS
 from ds2dspy.lm.ask import ATTEMPTS, ask
 from ds2dspy.optimize.baselines.rouge import RougePool
 from ds2dspy.program import DS2Instruct
 from ds2dspy.records import Brief, Keyword, Question
-from ds2dspy.screen.questions import screened
 from ds2dspy.settings import Settings
 from ds2dspy.signatures import GenerateBloomInstruction, SeedKeywords
 from ds2dspy.stages.stage import about, unusable
 from ds2dspy.stages.stream import Draft
-from ds2dspy.stages.writing import LAYOUTS
+from ds2dspy.stages.writing import exactly
 from ds2dspy.task import Task
 
 # Replies are laid out as the method's are, so that no arm gains or loses by its reader.
@@ -47,7 +47,7 @@ class Baseline(DS2Instruct):
 class Calls(ABC):
     """A `Source` whose calls run side by side. What one is shown depends on its number, never on what has arrived."""
 
-    layouts: ClassVar[dict[str, str]] = LAYOUTS
+    layouts: ClassVar[dict[str, str]] = {name: format.layout for name, format in FORMATS.items()}
     filters: ClassVar[bool] = False
     """Whether a question must pass the ROUGE-L filter."""
 
@@ -86,9 +86,7 @@ class Calls(ABC):
             wanted="1 question" if count == 1 else f"{count} different questions",
             **inputs,
         )
-        questions = [] if written.fault else [screened(question, format) for question in written.questions[:count]]
-        missing = Question("" if questions else written.reply, fault=written.fault or "malformed")
-        questions += [missing] * (count - len(questions))
+        questions = exactly(count, written, format)
         if self.filters:
             if number:
                 await self.calls[number - 1]
