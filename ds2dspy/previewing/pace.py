@@ -22,15 +22,15 @@ class Pace:
     latency: float
     """Seconds that a usual call took."""
     interval: float
-    """Seconds from one reply to the next, with as few calls at once as a handful of rows makes."""
+    """Seconds from one reply to the next, with as many calls at once as a handful of rows makes."""
 
     @classmethod
     def of(cls, spans: list[tuple[float, float]]) -> "Pace":
-        # The busiest half: the first calls wait for each other, and the last have few beside them.
-        spans, half = sorted(spans), len(spans) // 2
-        halves = [spans[start : start + half] for start in (0, half // 2, half)]
-        elapsed = min(max(end for _, end in calls) - calls[0][0] for calls in halves)
-        return cls(median(end - start for start, end in spans), elapsed / half)
+        # The busiest stretch: the first calls wait for each other, and the last have few beside them.
+        spans, size = sorted(spans), max(FEWEST_CALLS, len(spans) // 4)
+        stretches = (spans[start : start + size] for start in range(0, len(spans) - size + 1, size // FEWEST_CALLS))
+        elapsed = min(max(end for _, end in calls) - calls[0][0] for calls in stretches)
+        return cls(median(end - start for start, end in spans), elapsed / size)
 
     def seconds(self, calls: Range, width: int) -> tuple[float, float]:
         """If the server takes `width` requests at once and is no slower for it; and if it was already at its limit."""
