@@ -41,7 +41,9 @@ def bars(rows: Mapping[str, Any], series: Sequence[str] = (), kind: str = "") ->
     ticks = _ticks([0, *map(sum, values)], whole=True)
     chart = _chart(pygal.HorizontalStackedBar, height=ROW * len(rows) + 40, y_labels=ticks)
     chart.x_labels = [_label(name) for name in rows][::-1]
+    chart._series_margin = 0.16  # pygal has no option for the gap between bars
     if not series:
+        chart.y_labels = [0, max(1, *map(sum, values))]
         chart.config(print_values=True, print_values_position="top", show_x_labels=False, margin_right=48)
     for name, counts in zip(series or [""], zip(*values, strict=True), strict=False):
         chart.add(name, [{"value": count, "tooltip": f"{count:,} {name}"} for count in counts])
@@ -130,7 +132,7 @@ def _by_series(points: Sequence[Point]) -> dict[str, list[Point]]:
 
 
 def _ticks(values: Sequence[float], whole: bool = False) -> list[Any]:
-    """A few round marks that span the values. pygal's own step by 4 and 16, and stop short of the ends."""
+    """A few round marks that span the values. pygal's own go by 4 and 16, and stop short of the ends."""
     low, high = min(values), max(values)
     least = max((high - low or abs(high) or 1) / 5, int(whole))
     unit = 10 ** floor(log10(least))

@@ -49,7 +49,7 @@ def funnel(subject: Subject) -> dict[str, Any]:
         "drops": [(fate, count, REASONS.get(fate, "")) for fate, count in census.fates.most_common() if fate != KEPT],
         "levels": levels,
         "rates": rates,
-        "rate_points": [Point(level, *rate) for level, rate in rates.items()],
+        "rate_points": [Point(f"{level} {rate.value:.0%}", *rate) for level, rate in rates.items()],
         "apart": (lowest, highest) if rates and rates[lowest].high < rates[highest].low else None,
     }
 

@@ -1,0 +1,154 @@
+import json
+import re
+import shutil
+
+import pytest
+
+import ds2dspy
+from ds2dspy.cli import main
+from ds2dspy.output.report import browser
+from ds2dspy.records import Brief, Candidate, Question
+from tests.output.test_report_runs import ATTACK, candidate, hostile_run, write_compile, write_run, write_study
+
+
+def page_of(folder):
+    page = ds2dspy.report(folder).read_text("utf-8")
+    assert "is not as ds2dspy wrote it" not in page
+    return page
+
+
+def sections(page):
+    return re.findall(r'<section id="(\w+)"', page)
+
+
+def rows_in(page):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', page, re.S)[1])["rows"]
+
+
+def test_generate_ends_with_a_report_that_holds_every_candidate(generate):
+    run = generate(rows=30, price=(1, 2))
+    page = (run.folder / "report.html").read_text("utf-8")
+    assert sections(page) == ["funnel", "shape", "keywords", "browser"]
+    assert len(rows_in(page)) == run.summary["counts"]["candidates"]
+    assert "This is a sample" not in page
+    assert f"${run.summary['usage']['cost'] / 30:.3g}</b> a kept row" in page
+    assert page_of(run) == page
+
+
+def test_a_run_that_stopped_short_says_so(generate):
+    run = generate(rows=100, max_calls=40)
+    assert "stopped short of its 100 rows.</b> Reached the cap" in (run.folder / "report.html").read_text("utf-8")
+
+
+def test_ctrl_c_waits_for_no_report(generate, tmp_path):
+    def interrupt(status):
+        if status.step == "keywords":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        generate(watch=interrupt)
+    assert not (tmp_path / "run" / "report.html").exists()
+
+
+def test_evaluate_refreshes_the_report_and_a_changed_dataset_makes_it_stale(generate, server):
+    run = generate()
+    result = ds2dspy.evaluate_dataset(
+        run, benchmark="data/arithmetic_dev.jsonl", limit=10, student="student", student_base_url=server.url
+    )
+    page = (run.folder / "report.html").read_text("utf-8")
+    assert f"{result.summary['difference']['value'] * 100:+.1f} points" in page
+    assert "Stale" not in page
+    assert "Stale" in page_of(generate(rows=12))
+
+
+def test_a_level_that_the_vote_drops_is_named(tmp_path):
+    levels = [("remember", None)] * 40 + [("create", None)] * 10 + [("create", "below_tau")] * 30
+    write_run(tmp_path, [candidate(n, level=level, reason=reason) for n, (level, reason) in enumerate(levels)])
+    assert "25.0% of “create” questions were kept, and 100.0% of “remember” ones" in page_of(tmp_path)
+
+
+def test_a_large_run_shows_a_sample_with_every_reason_and_counts_all(tmp_path, monkeypatch):
+    monkeypatch.setattr(browser, "BUDGET", 30_000)
+    write_run(tmp_path, [*map(candidate, range(3000)), candidate(3000, reason="tie")])
+    page = page_of(tmp_path)
+    rows = rows_in(page)
+    assert f"This is a sample: {len(rows)} of the 3,001 candidates" in page
+    assert "<b>3,000</b> rows kept" in page
+    assert len(rows) < 300
+    assert rows[-1]["fate"] == "tie"
+    assert rows[-2]["place"] > 2500
+
+
+@pytest.mark.parametrize(
+    "candidates",
+    [[], [Candidate("q", Brief((), None), Question(""), "empty")], [candidate(0, level=None, keywords=())]],
+    ids=["nothing", "nothing kept", "no level or keyword"],
+)
+def test_a_bare_run_gets_a_page(tmp_path, candidates):
+    write_run(tmp_path, candidates)
+    page = page_of(tmp_path)
+    assert len(rows_in(page)) == len(candidates)
+    assert "no keywords" in page
+
+
+def test_hostile_text_opens_no_tag_and_long_replies_are_clipped(tmp_path):
+    hostile_run(tmp_path)
+    page = page_of(tmp_path)
+    assert sections(page) == ["study", "funnel", "compiled", "shape", "keywords", "browser"]
+    assert (page.count("<script"), page.count("</script"), page.count("<img")) == (2, 2, 0)
+    assert len(page) < 200_000
+    assert "characters are left out" in page
+
+
+def test_the_page_names_no_folder_or_host(tmp_path):
+    write_run(tmp_path, [candidate(0)], corpus={"sources": ["/home/private/notes"], "passages": 1})
+    write_compile(tmp_path)
+    page = page_of(tmp_path)
+    assert "notes (1 passages)" in page
+    assert "private" not in page
+
+
+def test_dataset_and_run_json_alone_suffice(tmp_path):
+    write_run(tmp_path, [candidate(0)])
+    for name in ("dropped", "samples", "keywords"):
+        (tmp_path / f"{name}.jsonl").unlink()
+    assert "Answer: 0" in rows_in(page_of(tmp_path))[0]["response"]
+
+
+def test_a_damaged_side_file_costs_only_its_section(tmp_path, caplog):
+    write_run(tmp_path, [candidate(0)])
+    (tmp_path / "trials.csv").write_text("a,b\n1,2\n")
+    assert len(rows_in(ds2dspy.report(tmp_path).read_text("utf-8"))) == 1
+    assert "trials.csv is not as ds2dspy wrote it" in caplog.text
+
+
+def test_compile_shows_effects_and_prompts_also_before_it_has_chosen(tmp_path):
+    write_run(tmp_path, [candidate(0)])
+    write_compile(tmp_path)
+    page = page_of(tmp_path)
+    assert "N = 5 (2): 55% (45% to 65%)" in page
+    assert "τ = 1 " not in page
+    assert all(text in page for text in ("1 chosen", "0 start", "failed", "Think twice."))
+    (tmp_path / "compile.json").unlink()
+    assert "has not chosen a setting yet" in page_of(tmp_path)
+
+
+@pytest.mark.parametrize("simulated", [True, False])
+def test_a_study_needs_no_run_and_says_when_it_is_simulated(tmp_path, simulated):
+    write_study(tmp_path, simulated=simulated)
+    page = page_of(tmp_path)
+    assert sections(page) == ["study"]
+    assert page.count("<svg") == 2
+    assert ("These are not results" in page) == simulated
+
+
+def test_the_command(tmp_path, capsys):
+    folder = tmp_path / "a run"
+    assert main(["report", str(folder)]) == 2
+    assert "holds no run" in capsys.readouterr().err
+    write_run(folder, [candidate(0, question=ATTACK)])
+    assert main(["report", str(folder)]) == 0
+    assert str(folder / "report.html") in capsys.readouterr().out
+    shutil.copy(folder / "run.json", folder / "study.json")
+    assert main(["report", str(folder)]) == 2
+    assert "study.json is damaged" in capsys.readouterr().err
