@@ -63,7 +63,7 @@ class PlainAdapter(dspy.Adapter):
     """Besides the signature's one output, a prediction gets the `reply` as text and its `fault`, if any."""
 
     def format(self, signature: type[dspy.Signature], demos: list[dict[str, Any]], inputs: dict[str, Any]) -> Prompt:
-        names, output, field = _parts(signature)
+        names, output, field = _parts(signature)  # type: ignore[arg-type]
         rule = re.sub(r"^\$\{\w+\}$", "", field.json_schema_extra["desc"])  # DSPy's stand-in for no description
         system = "\n\n".join(filter(None, [signature.instructions, _labelled(SHARED_INPUTS, inputs), rule]))
         messages = []
@@ -72,7 +72,7 @@ class PlainAdapter(dspy.Adapter):
         return Prompt(messages=(*messages, _user_turn(names, inputs)), system=system)
 
     def parse(self, signature: type[dspy.Signature], completion: str) -> dict[str, Any]:
-        _, output, field = _parts(signature)
+        _, output, field = _parts(signature)  # type: ignore[arg-type]
         return {output: READERS[field.annotation](completion)}
 
     def __call__(

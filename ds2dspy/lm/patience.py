@@ -34,6 +34,7 @@ class Patience:
         """
         loop = asyncio.get_running_loop()
         sent = loop.time()
+        timer: asyncio.TimerHandle
 
         def check() -> None:
             nonlocal timer

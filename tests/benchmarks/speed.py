@@ -1,6 +1,7 @@
 """ds2dspy beside Curator and bare aiohttp, on the simulator behind a delay."""
 
 import tempfile
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -62,8 +63,27 @@ def search(job, _):
     table("No --concurrency", header, (line(*server) for server in servers))
 
 
+def commands(job, _):
+    run = job(OURS, 6000, 256)
+    with serving() as server:
+        run.run(server)
+        url, folder = f"{server.root}/v1", run.folder
+        preview = ["preview", "gsm8k", "--model", "teacher", "--base-url", url, "--out", folder.with_suffix(".preview")]
+        student = ["--benchmark", "data/arithmetic_dev.jsonl", "--student", "student", "--student-base-url", url]
+        others = {"--help": ["--help"], "preview": preview, "report": ["report", folder]}
+        others["evaluate, 120 items"] = ["evaluate", folder, *student]
+        for format in ("messages", "preference", "parquet", "csv"):
+            others[f"export {format}"] = ["export", folder, "--format", format, "--to", folder / f"out.{format}"]
+
+        def line(name):
+            other = replace(run, arguments=others[name]).run(server)
+            return name, f"{other.seconds:.1f}", f"{other.cpu:.1f}", f"{other.megabytes:.0f}"
+
+        table(f"Other commands, on {run.rows:,} rows", ["", "Seconds", "CPU s", "MB"], map(line, others))
+
+
 def main():
-    parts = {part.__name__: part for part in (cpu, wall, size, search)}
+    parts = {part.__name__: part for part in (cpu, wall, size, search, commands)}
     arguments, numbers = parse_arguments(__doc__, parts), count()
     with tempfile.TemporaryDirectory() as scratch:
 

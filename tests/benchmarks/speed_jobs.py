@@ -68,10 +68,14 @@ class Job:
     rows: int
     concurrency: int | None
     curator: str | None = None
+    arguments: list | None = None
+    """Another ds2dspy command to run in place of generate."""
 
     def start(self, server):
         url = f"{server.root}/v1"
-        if self.tool == OURS:
+        if self.arguments:
+            command = [sys.executable, "-m", "ds2dspy", *self.arguments]
+        elif self.tool == OURS:
             command = [sys.executable, "-m", "ds2dspy", "generate", "gsm8k", "--model", "teacher", "--base-url", url]
             command += ["--rows", self.rows, "--out", self.folder]
             command += ["--concurrency", self.concurrency] if self.concurrency else []
