@@ -40,6 +40,7 @@ class Nodes:
     def __init__(self):
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # short, for Ray's socket paths
         self._environment = local_environment() | {"RAY_TMPDIR": self._scratch.name}
+        self._environment["RAY_health_check_period_ms"] = "300"  # a dead node is noticed sooner
         self._port = free_port()
         self.address, self.token = f"127.0.0.1:{self._port}", self._environment["RAY_AUTH_TOKEN"]
         self.processes = []

@@ -118,7 +118,7 @@ def test_a_local_cluster(monkeypatch, caplog):
         assert "Left out 3 rows." in caplog.text
         with pytest.raises(UserError, match=r"^Raise max_length\.$"):
             ask("refuse").result()
-        with pytest.raises(RuntimeError, match="^JSONDecodeError: no"):
+        with pytest.raises(RuntimeError, match=r"^JSONDecodeError: no"):
             ask("fail").result()
         locked = Puppet()
         locked.lock = threading.Lock()

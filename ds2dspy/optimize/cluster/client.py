@@ -27,7 +27,8 @@ _PIECE_BYTES = 32 << 20
 _MODEL_FILES = ("*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt", "model*.safetensors", "pytorch_model*.bin")
 
 # Ray keeps a CPU task's process for the next task, and ends a GPU task's, whose GPU may go to another.
-_check, _answer = (ray.remote(max_retries=RETRIES)(function) for function in (task.check, task.answer))
+_remote: Any = ray.remote(max_retries=RETRIES)
+_check, _answer = _remote(task.check), _remote(task.answer)
 
 
 class Client:
@@ -58,7 +59,10 @@ class Client:
             _check.options(**self._options, scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True))
             for node in self._places()
         ]
-        theirs = [self._wait(running) for running in [check.remote(parcel) for check in checks]]
+        try:
+            theirs = [self._wait(running) for running in [check.remote(parcel) for check in checks]]
+        except Stopped as stop:  # nothing has run yet, so the fault is in how the nodes are set up
+            raise UserError(str(stop)) from None
         warnings = {
             f"A node has {name} {found[name]} and this machine has {mine}, so a score may depend on where it is taken. "
             "Install the same version on both."
@@ -117,13 +121,16 @@ def _join(target: Target) -> None:
         os.chdir(package.anchor)  # Ray puts this folder first on each node's path, and a clone may be there too
     try:
         ray.init(target.address, log_to_driver=False, **options)
+    except AuthenticationError:
+        raise UserError(
+            f"The Ray cluster '{target.address}' needs its token: set RAY_AUTH_TOKEN to what `ray get-auth-token` "
+            "prints on the head. If the cluster has none, set RAY_AUTH_MODE=disabled."
+        ) from None
     except Exception as error:
         if target.local:
             remedy = "Ray's logs are in its temporary folder, which RAY_TMPDIR moves."
         elif "Version mismatch" in str(error):
             remedy = "Install the same Ray and Python on every node."
-        elif isinstance(error, AuthenticationError):
-            remedy = "Give the cluster's token in RAY_AUTH_TOKEN."
         else:
             remedy = "This machine must be a node: run `ray start --address HOST:PORT --num-cpus 0` on it first."
         raise UserError(f"Cannot use the Ray cluster '{target.address}': {_gist(error)} {remedy}") from None

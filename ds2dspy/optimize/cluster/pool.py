@@ -21,7 +21,7 @@ from ds2dspy.records import Progress
 
 log = logging.getLogger(__name__)
 
-CONNECT_SECONDS = 120
+CONNECT_SECONDS = 60
 
 
 @contextmanager
@@ -47,8 +47,9 @@ class Pool:
         self._begun = self._ended = 0
         progress("Connecting to Ray", 0, None)
         on_cpu = scorers and all(isinstance(one, Finetune) and one.settings.device == "cpu" for one in scorers)
+        patience = None if target.local else CONNECT_SECONDS  # Ray limits its own start
         try:
-            self.capacity: int = client.call("connect", target, not on_cpu).result(CONNECT_SECONDS)
+            self.capacity: int = client.call("connect", target, not on_cpu).result(patience)
         except TimeoutError:
             raise UserError(
                 f"Ray at '{target.address}' did not answer in {CONNECT_SECONDS} s. "
