@@ -11,8 +11,7 @@ import pygal
 from markupsafe import Markup
 from pygal.style import Style
 
-WIDTH, HEIGHT, ROW = 460, 230, 27
-COLOURS = 8
+WIDTH, ROW = 460, 25
 _STYLE = Style(label_font_size=12, major_label_font_size=12, title_font_size=12, value_font_size=12)
 _LONG_DECIMAL = re.compile(r"(?<=\.\d)\d+(?![\de])")
 
@@ -81,25 +80,20 @@ def intervals(points: Sequence[Point], title: str = "", shares: bool = False, sp
 
 
 def plot(points: Sequence[Point], x_title: str, y_title: str, shares: bool = False, joined: bool = False) -> Markup:
-    """A dot at each `x` and `y`, with a bar from `low` to `high`. Unless all `x` are numbers they are names."""
+    """A dot at each `x` and `y`, with a bar from `low` to `high`."""
     show = percent if shares else number
-    names, series = _distinct(point.x for point in points), _by_series(points)
-    chart = _chart(pygal.XY, height=HEIGHT + 30, x_title=_label(x_title, 60), y_title=_label(y_title, 34))
+    xs, series = [point.x for point in points], _by_series(points)
+    chart = _chart(pygal.XY, height=320, spacing=14, x_title=_label(x_title, 60), y_title=_label(y_title, 34))
+    chart.config(x_labels=_ticks(xs, whole=all(x % 1 == 0 for x in xs)))
     chart.config(y_labels=_ticks(_heights(points)), value_formatter=show)
-    if all(isinstance(name, int | float) for name in names):
-        places = {name: name for name in names}
-        chart.x_labels = _ticks(names, whole=all(name % 1 == 0 for name in names))
-    else:
-        places = {name: at for at, name in enumerate(names)}
-        chart.x_labels = [{"label": _label(name, 60 // len(names) + 1), "value": at} for name, at in places.items()]
     for name, own in series.items():
         marks: list[Any] = []
-        for point in sorted(own, key=lambda point: places[point.x]):
-            marks += [_dot((places[point.x], point.y), point, show), *([] if joined else [None])]
+        for point in sorted(own, key=lambda point: point.x):
+            marks += [_dot((point.x, point.y), point, show), *([] if joined else [None])]
         for point in own:
-            marks += [None, *_bar((places[point.x], point.low), (places[point.x], point.high))]
+            marks += [None, *_bar((point.x, point.low), (point.x, point.high))]
         chart.add(name, marks)
-    return _svg(chart, list(series), "plot")
+    return _svg(chart, list(series))
 
 
 def _chart(kind: Any, **options: Any) -> Any:
@@ -150,7 +144,7 @@ def _label(name: object, longest: int = 26) -> str:
 def _svg(chart: Any, series: Sequence[str] = (), kind: str = "") -> Markup:
     chart.add_xml_filter(_tidied)
     legend = Markup("").join(
-        Markup('<span class="color-{}">{}</span>').format(at % COLOURS, name) for at, name in enumerate(series) if name
+        Markup('<span class="color-{}">{}</span>').format(at, name) for at, name in enumerate(series) if name
     )
     svg = Markup(chart.render())  # an XML library wrote it, and escaped the labels
     return Markup('<div class="chart {}">{}<div class="legend">{}</div></div>').format(kind, svg, legend)

@@ -21,9 +21,9 @@ def facts(subject: Subject) -> dict[str, Any]:
     scored = [trial for trial in trials if trial["scores"]]
     points = [
         Point(float(trial["calls_alone"]), *trial["scores"])._replace(
-            series=trial["role"] or "other trials", note=f"trial {trial['trial']}"
+            series=trial["role"] or "trials", note=f"trial {trial['trial']}"
         )
-        for trial in sorted(scored, key=lambda trial: (not trial["role"], trial["role"]))
+        for trial in sorted(scored, key=lambda trial: ("", "start", "chosen").index(trial["role"]))  # last on top
     ]
     return {
         "result": result,

@@ -18,7 +18,8 @@ def read(folder: Path) -> dict[str, Any]:
         study = orjson.loads(path.read_bytes())
         if study["format_version"] > FORMAT_VERSION:
             raise UserError(f"{path} was written by a newer ds2dspy. Upgrade to open it.")
-        return {name: study[name] for name in ("task", "model", "simulated", "sections")}
+        needed = {name: study[name] for name in ("task", "model", "simulated", "sections")}
+        return needed | {"stopped": study.get("stopped")}
     except (ValueError, LookupError, TypeError):
         raise UserError(f"{path} is damaged, or not from ds2dspy. Run the study again.") from None
 
