@@ -21,8 +21,12 @@ def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
+def _table_as_task(value: Any) -> Any:
+    return Task.parse(value, where="task") if isinstance(value, dict) else value
+
+
 class CompileOptions(Options, StudentOptions):
-    task: str | Task | None = None
+    task: Annotated[str | Task | None, BeforeValidator(_table_as_task)] = None
     dev: str | Path | None = None
     dev_size: int = Field(default=1000, ge=3, description="the most dev items to use")
     rows: int = Field(default=DEFAULT_ROWS, ge=1, le=MAX_ROWS)

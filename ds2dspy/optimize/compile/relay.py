@@ -30,7 +30,8 @@ class Relay:
 
     def call(self, work: Callable[[], T]) -> T:
         """For the optimiser's threads."""
-        self._answer = answer = Future()
+        answer: Future[T] = Future()
+        self._answer = answer
         if self._abandoned:
             raise _Abandoned
         self._requests.put((work, answer))

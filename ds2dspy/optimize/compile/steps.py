@@ -48,12 +48,15 @@ def compile_in(session: Session, options: CompileOptions, items: Sequence[Item])
         task = session.read_task(program.changed(task=task))
         changes = settings_of(space.paper) | sampling(program.settings, session.lm)
         program = program.changed(task=task, exclude=Overlap(session.excluded), **changes)
-        lab = Lab(session, scorer, options.describe_student(), workers, options.trial_rows)
+        student = options.describe_student()
+        student["scorer_settings"].pop("device", None)  # a study may go on with other hardware
+        lab = Lab(session, scorer, student, workers, options.trial_rows)
         prompts: dict[str, Any] = {}
         if options.prompts != "none":
             program, prompts = PromptTuner(lab, task, dev, options.prompts, options.prompt_calls).tune(program)
 
         journal = Journal(session.folder, space, _basis(lab, program, task, space, dev))
+        (session.folder / "compile.json").unlink(missing_ok=True)  # an older verdict must not sit beside new trials
         search(lab, program, dev.search, journal, options.trials)
         journal.write_table()
         choice = Referee(lab, program, journal, dev.search, dev.confirm, options.margin, options.draws).choose()
