@@ -107,6 +107,7 @@ class Stream:
         self._duplicates.add(position, text)
         if self._duplicates.earlier(position) is not None:
             return Candidate(id, brief, question, "duplicate")
+        self._stop_if_spent()  # its vote would never be confirmed
         voted = await self.vote(question)
         return Candidate(id, brief, question, voted.reason, voted.samples)
 

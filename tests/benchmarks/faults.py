@@ -21,13 +21,29 @@ def outcome(run):
     return f"still running after {LIMIT} s" if run.status == -9 else f"exit {run.status}"
 
 
+def run_until(requests, job, server):
+    process = job.start(server)
+    while server.counts()["requests"] < requests and process.poll() is None:
+        time.sleep(0.02)
+    return process
+
+
+def term(job):
+    """SIGTERM halfway: seconds to stop, rows written"""
+    each = job()
+    with serving(latency=0.2) as server:
+        process = run_until(3 * each.rows, each, server)
+        began = time.monotonic()
+        process.terminate()
+        process.wait()
+        return f"{time.monotonic() - began:.1f}, {len(each.written())}"
+
+
 def kill(job):
     """kill -9 halfway: calls paid twice"""
     whole, broken = under({}, job()), job()
     with serving(latency=0.2) as server:
-        process = broken.start(server)
-        while server.counts()["requests"] < whole.requests / 2 and process.poll() is None:
-            time.sleep(0.02)
+        process = run_until(whole.requests / 2, broken, server)
         process.kill()
         process.wait()
         broken.run(server)
@@ -75,7 +91,7 @@ def key(job):
 
 
 def main():
-    parts = {part.__name__: part for part in (kill, limited, broken, stalled, cut, null, key)}
+    parts = {part.__name__: part for part in (kill, term, limited, broken, stalled, cut, null, key)}
     arguments, numbers = parse_arguments(__doc__, parts), count()
     tools, rows = [OURS, CURATOR] if arguments.curator else [OURS], round(100 * arguments.scale)
     with tempfile.TemporaryDirectory() as scratch:

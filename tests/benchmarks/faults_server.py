@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import sys
+import time
 from collections import Counter
 from contextlib import nullcontext
 from random import Random
@@ -42,12 +43,13 @@ class Weather:
         self.latency, self.capacity, self.faults = latency, capacity, faults or {}
         self.counts, self.in_flight = Counter(), 0
         self._slots = asyncio.Semaphore(slots) if slots else nullcontext()
-        self._rng = Random(0)
+        self._rng, self._first = Random(0), None
 
     def __call__(self, body):
         return self._reply(body)
 
     async def _reply(self, body):
+        self._first = self._first or time.monotonic()
         fault = self._rng.choices([*self.faults, None], [*self.faults.values(), 1 - sum(self.faults.values())])[0]
         if self.capacity and self.in_flight >= self.capacity:
             fault = "429"
@@ -62,6 +64,7 @@ class Weather:
         finally:
             self.in_flight -= 1
         self.counts["answered"] += 1
+        self.counts["seconds"] = time.monotonic() - self._first
         reply = respond(body)
         if fault is None:
             return reply

@@ -45,12 +45,12 @@ def size(job, _):
 
 
 def search(job, _):
-    """The share of capacity is over the whole command, with its start and its end."""
+    """The mean is from the first request to the last reply, so it includes the keywords and the idle end."""
 
     def line(name, rows, most, weather):
         with serving(**weather) as server:
             run = job(OURS, rows, None).run(server)
-        mean = run.counts["answered"] * weather["latency"] / run.seconds
+        mean = run.counts["answered"] * weather["latency"] / run.counts["seconds"]
         refused = f"{run.counts['429'] / run.requests:.1%}"
         return name, f"{mean:.0f}" + (f" ({mean / most:.0%})" if most else ""), run.counts["peak"], refused
 

@@ -86,6 +86,10 @@ class Job:
         with self.folder.with_suffix(".log").open("wb") as log:
             return subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
 
+    def written(self):
+        dataset = self.folder / "dataset.jsonl"
+        return list(map(json.loads, dataset.read_text().splitlines())) if dataset.exists() else []
+
     def run(self, server, check=True, read=False, limit=900):
         """A job still running after `limit` seconds is killed, and its status is -9."""
         before, began = server.counts(), time.monotonic()
@@ -98,8 +102,7 @@ class Job:
         process.returncode = os.waitstatus_to_exitcode(ended[1])
         if check and process.returncode:
             sys.exit(f"{self.tool} failed:\n{self.folder.with_suffix('.log').read_text()[-2000:]}")
-        dataset = self.folder / "dataset.jsonl"
-        rows = list(map(json.loads, dataset.read_text().splitlines())) if read and dataset.exists() else []
+        rows = self.written() if read else []
         cpu, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
         return Measured(process.returncode, seconds, cpu, megabytes, server.counts() - before, rows)
 
