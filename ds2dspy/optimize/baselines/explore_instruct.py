@@ -42,8 +42,8 @@ class FindSiblings(dspy.Signature):
 
 
 class WriteForSubtask(dspy.Signature):
-    """You write varied questions for the task below, on the given sub-task. Each stands alone and has one right
-    answer, which you don't give."""
+    """You write varied questions for the task below, on the given sub-task. Each is realistic, states every fact
+    needed, has exactly one right answer, and does not give that answer away."""
 
     task: str = dspy.InputField()
     language: str = dspy.InputField()

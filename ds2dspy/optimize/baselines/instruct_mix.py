@@ -35,8 +35,8 @@ class ListSkills(dspy.Signature):
 
 
 class MixSkills(dspy.Signature):
-    """You write questions for the task below. Answering one takes all the given skills. It stands alone and has
-    one right answer, which you don't give."""
+    """You write questions for the task below. Answering one takes all the given skills. It is realistic, states
+    every fact needed, has exactly one right answer, and does not give that answer away."""
 
     task: str = dspy.InputField()
     language: str = dspy.InputField()

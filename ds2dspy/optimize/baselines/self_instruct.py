@@ -19,7 +19,8 @@ LONGEST_LAG = 64
 
 class ContinueExamples(dspy.Signature):
     """You write new questions for the task below. Make them differ from each other, and from any examples, in
-    topic and wording. Each stands alone and has one right answer, which you don't give."""
+    topic and wording. Each is realistic, states every fact needed, has exactly one right answer, and does not
+    give that answer away."""
 
     task: str = dspy.InputField()
     language: str = dspy.InputField()
