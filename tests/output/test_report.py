@@ -3,6 +3,7 @@ import re
 import shutil
 
 import pytest
+from markupsafe import escape
 
 import ds2dspy
 from ds2dspy.cli import main
@@ -59,6 +60,15 @@ def test_evaluate_refreshes_the_report_and_a_changed_dataset_makes_it_stale(gene
     assert f"{result.summary['difference']['value'] * 100:+.1f} points" in page
     assert "Stale" not in page
     assert "Stale" in page_of(generate(rows=12))
+
+
+def test_compile_ends_with_a_report_of_its_verdict_and_choice(server, tmp_path):
+    models = {"model": "teacher", "student": "student", "base_url": server.url}
+    sizes = {"rows": 4, "trial_rows": 4, "trials": 2, "dev_size": 10, "prompts": "none"}
+    compiled = ds2dspy.compile_program("gsm8k", dev="data/arithmetic_dev.jsonl", out=tmp_path, **models, **sizes)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert escape(compiled.verdict) in page
+    assert page.count('<tr class="chosen">') == 1
 
 
 def test_a_level_that_the_vote_drops_is_named(tmp_path):

@@ -29,7 +29,9 @@ _FORMULA = re.compile(
     | (?P<bare> \\(?:boxed|[dt]?frac|sqrt|binom) (?:{_GROUP}){{1,2}} )
     # Money has a space or a word after the amount, and a digit after the next sign.
     | (?<![\\$A-Za-z0-9]) \$ (?!\s | [\d.,]+\ [A-Za-z]{{2}})
-      (?P<dollars>(?:[^$\n\\]|\\.)++) (?<!\s) \$ (?:(?![A-Za-z0-9{{])|(?=th\b))
+      (?P<dollars>(?:[^$\n\\]|\\.)++) (?<![\s=(]) \$ (?:(?![A-Za-z0-9{{<])|(?=th\b))
+    # With spaces inside the signs, it must be one letter or hold something that prose does not.
+    | (?<![\\$A-Za-z0-9]) \$\ (?=[A-Za-z]\ \$ | [^$\n]*[\\^_=]) (?P<spaced>[^$\n]+) \ \$ (?!\ ?\d|<)
     """
 )
 _DEFINES = re.compile(r"\\(?:def(?![a-z])|new|Declare)")  # a macro can expand without end
