@@ -23,6 +23,8 @@ REASONS = {
     "unreadable": "no sample had a readable answer",
     "cut_off": "the reply reached the token limit",
     "empty": "the reply was empty",
+    "filtered": "the provider's content filter stopped the reply",
+    "failed": "the server ended the reply with an error",
     "looping": "the samples repeated themselves",
     "echo": "the samples gave back the question",
 }
