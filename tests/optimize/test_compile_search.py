@@ -103,11 +103,12 @@ def test_keeps_as_many_trials_in_flight_as_there_are_workers(tmp_path, monkeypat
             return future
 
     workers = Three()
-    compile_here(tmp_path, trials=1)
+    noisy = Teacher(0.3, 0.3)  # so that trials differ in their rows, and each needs a worker
+    compile_here(tmp_path, noisy, trials=1, trial_rows=12)
     monkeypatch.setattr("ds2dspy.optimize.compile.steps.open_workers", contextmanager(lambda *_: iter([workers])))
-    compile_here(tmp_path, trials=9, ray="auto")
+    compile_here(tmp_path, noisy, trials=7, trial_rows=12, ray="auto")
     trials = trials_of(tmp_path / "run")
-    assert workers.most == 3 and len(trials.drop_duplicates(POINT)) == 9
+    assert workers.most == 3 and len(trials.drop_duplicates(POINT)) == 7
     assert trials.worker[0] != "elsewhere:1" == trials.worker[2]
 
 

@@ -87,12 +87,14 @@ class Referee:
         for claim in ("better", "cheaper"):
             rivals = [finalist for finalist in finalists if finalist.claim == claim]
             promising = [finalist for finalist in rivals if base and self._promises(finalist, base)]
+            if claim == "cheaper" and not all(map(self._keeps_vote, promising)) and not self._vote_stays_idle():
+                promising = list(filter(self._keeps_vote, promising))
             if promising and self._confirms(challenger := self._cheapest_of_best(promising), len(rivals)):
                 return Choice(challenger.point, finalists, challenger)
         return Choice(paper, finalists)
 
     def _finalists(self, trials: list[FrozenTrial]) -> list[Finalist]:
-        """At most two for each claim: the one that scored highest, and the cheapest of those close to it."""
+        """At most two for each claim: the one that scored highest, and the cheapest of those that came close."""
         paper = self.journal.space.paper
         rows = self.lab.build(self.program.changed(**settings_of(paper)))
         score = self.lab.submit(rows.examples, self.search_items, self.program.settings.seed)().score
@@ -109,11 +111,26 @@ class Referee:
             for one in sorted((entry(trial, "cheaper") for trial in trials), key=_rank)
             if one.cost_ratio <= CHEAPER
             and one.point["depth"] == paper["depth"]
-            and (one.point["votes_needed"] >= min(2, paper["votes_needed"]) or rows.overruled <= IDLE_VOTE)
+            and (self._keeps_vote(one) or rows.overruled <= IDLE_VOTE)
             and one.search_score >= max(FLOOR, score - 2 * self.margin)
         ]
-        picked = [one for group in (close, cheaper) if group for one in (group[0], min(group, key=_cost))]
+        picked = [*close[:1], *sorted(close, key=_cost)[:1]]
+        picked += [*list(filter(self._keeps_vote, cheaper))[:1], *sorted(cheaper, key=_cost)[:1]]
         return list({(one.trial, one.claim): one for one in picked}.values())
+
+    def _keeps_vote(self, finalist: Finalist) -> bool:
+        return finalist.point["votes_needed"] >= min(2, self.journal.space.paper["votes_needed"])
+
+    def _vote_stays_idle(self) -> bool:
+        """One trial's rows are too few to tell. Confirming needs these draws anyway."""
+        paper = self.program.changed(**settings_of(self.journal.space.paper))
+        try:
+            return fmean(self.lab.build(paper.changed(seed=seed)).overruled for seed in self._seeds()) <= IDLE_VOTE
+        except TrialFailed:
+            return False
+
+    def _seeds(self) -> list[int]:
+        return [seed_of(self.program.settings.seed, "confirm", draw) for draw in range(self.draws)]
 
     def _promises(self, finalist: Finalist, base: Scored) -> bool:
         try:
@@ -130,8 +147,7 @@ class Referee:
 
     def _confirms(self, finalist: Finalist, rivals: int) -> bool:
         log.info("Confirming %s on up to %d fresh draws of rows.", in_words(finalist.point), self.draws)
-        seeds = [seed_of(self.program.settings.seed, "confirm", draw) for draw in range(self.draws)]
-        points = [finalist.point, self.journal.space.paper]
+        seeds, points = self._seeds(), [finalist.point, self.journal.space.paper]
         try:
             (first,), (base,) = self._measure(points, seeds[:1])
             finalist.record(first.scored, base.scored, draws=1)
