@@ -57,8 +57,6 @@ class Question:
     options: list[str] = field(default_factory=list)
     fault: str | None = None
     """Why it must not reach the vote."""
-    answer: str | None = None
-    """The writer's own answer."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,10 +39,10 @@ _LOOKALIKES = str.maketrans("АВСЕΑΒ", "ABCEAB")
 class Choice(Format):
     name = "choice"
     layout = (
-        "a short question of fact or calculation, not of opinion, then four short options on lines A. to D. One is"
-        " right. The other three are definitely wrong"
+        "a short question with one factual answer, then four short options on lines A. to D. "
+        "One option is true, and the other three are clearly false"
     )
-    instruction = 'Reason briefly, then end with a line "Answer: <letter>".'
+    instruction = 'Reason briefly, then end with "Answer:" and the letter.'
 
     def ask(self, question: str, options: Sequence[str] = ()) -> str:
         listed = "\n".join(f"{letter}. {option}" for letter, option in zip(ascii_uppercase, options, strict=False))

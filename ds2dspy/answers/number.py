@@ -34,7 +34,7 @@ class Number(Format):
     name = "number"
     layout = "a few sentences that give all the numbers needed, then one question whose answer is a single number"
     computed = True
-    instruction = 'Reason briefly, then end with a line "Answer: <number>".'
+    instruction = 'Reason briefly, then end with "Answer:" and the number.'
 
     def read(self, response: str, options: Sequence[str] = ()) -> str | None:
         return super().read(_settle_separators(response), options)

@@ -38,7 +38,7 @@ _PUNCTUATION = re.compile(r"(?<!\d)[.,:;!?]|[.,:;!?](?!\d)|['\"“”«»「」�
 class Text(Format):
     name: FormatName = "text"
     layout = "one question whose answer is a word or a short phrase"
-    instruction = 'Reason briefly, then end with a line "Answer: <a word or short phrase>".'
+    instruction = 'Reason briefly, then end with "Answer:" and a word or short phrase.'
 
     def read(self, response: str, options: Sequence[str] = ()) -> str | None:
         # Any words can be an answer here, so "the answer is well known" must not outrank an answer line.

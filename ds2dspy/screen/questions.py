@@ -36,9 +36,10 @@ _STATES_ANSWER = re.compile(
     r"\b(?:the|correct) answer (?:is|would be|should be)\W{1,4}(?:[A-J]\b|\d|yes\b|no\b)"
     r"|\\boxed\{[^}]"
 )
-_ASKS_NO_VALUE = re.compile(
+_NOT_ONE_VALUE = re.compile(
     r"(?:\A|[.,\n] ?)(?:which (?!number|value|integer|fraction|term|digit)|(?:who|why|is|are|does|should|will|can) )"
-    r"(?![^?]*\b(?:how|what)\b)[^.?\n]*\?\Z",
+    r"(?![^?]*\b(?:how|what)\b)[^.?\n]*\?\Z"
+    r"|\b(?:how (?:many|much)|what)\b[^.?\n]*, and (?:what|how|which)\b",
     re.I,
 )
 _POINTS_TO = (
@@ -72,8 +73,7 @@ def _read(block: str) -> Question:
         options = _split_options(_AFTERWORD.split(after[0], maxsplit=1)[0])[1]
     text = _OPTIONS_LABEL.sub("", _HEADING.sub("", text).strip())
     text = re.sub(r"(?is)(?<=[?？])\s+[*(]{0,3}note[*:]{1,3}.*", "", text)
-    stated = re.findall(r"(?im)(?:^|\s)\W{0,3}answer\W{0,3}:.*", block)
-    return Question(re.sub(r"\n{3,}", "\n\n", text).strip(), options, answer=stated[-1] if stated else None)
+    return Question(re.sub(r"\n{3,}", "\n\n", text).strip(), options)
 
 
 def _split_options(text: str) -> tuple[str, list[str]]:
@@ -122,7 +122,7 @@ def _malformed(question: Question, format: str) -> bool:
         return len(options) < MIN_OPTIONS or len(distinct) < len(options)
     if format == "yes_no_maybe" and not _holds_material(text):
         return True
-    if format in ("number", "math") and _ASKS_NO_VALUE.search(text[-400:]):
+    if format in ("number", "math") and _NOT_ONE_VALUE.search(text[-400:]):
         return True
     # Lettered parts or two questions have no single answer.
     return bool(options) or (format != "open" and len(re.findall("[?？]", text)) > 1)

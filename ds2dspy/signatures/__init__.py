@@ -8,7 +8,7 @@ import dspy
 
 from ds2dspy.records import Question
 
-_KEYWORD_LIST = "Reply with a numbered list of keywords of one to four words each, with no explanations."
+_KEYWORD_LIST = "Reply with a numbered list of keywords, each a noun phrase of one to four words, with no explanations."
 
 
 class DescribeTask(dspy.Signature):

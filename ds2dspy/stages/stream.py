@@ -10,7 +10,7 @@ from typing import Protocol
 import dspy
 
 from ds2dspy.errors import Stopped
-from ds2dspy.records import Brief, Candidate, Keyword, Progress, Question
+from ds2dspy.records import Brief, Candidate, Keyword, Progress, Question, Sample
 from ds2dspy.screen.duplicates import NearDuplicates
 from ds2dspy.screen.overlap import Overlap
 from ds2dspy.seeds import digest
@@ -118,9 +118,7 @@ class Stream:
             self._dropped += candidate.kept
             candidate = replace(candidate, reason="duplicate", samples=[])
         if candidate.kept:
-            # Of the orders in which a majority saw the options, take the one that evens out the right letters.
-            agreeing = [sample for sample in candidate.samples if sample.agrees]
-            chosen = min(agreeing, key=lambda sample: self._letters[sample.answer])
+            chosen = min((sample for sample in candidate.samples if sample.agrees), key=self._rank)
             self._letters[chosen.answer if chosen.options else None] += 1
             candidate = replace(candidate, chosen=chosen)
             self._kept += 1
@@ -130,6 +128,11 @@ class Stream:
             self._last_dropped = candidate
         self.emit(candidate)
         self._stop_if_spent()
+
+    def _rank(self, sample: Sample) -> tuple[bool, int]:
+        """A row shows a response that ends as it was told to, and then the one that evens out the right letters."""
+        ending = sample.response.rpartition("Answer:")[2].strip(" *.$")
+        return ending != sample.answer, self._letters[sample.answer]
 
     def _stop_if_spent(self) -> None:
         """The more rows a run has given, the longer a dry spell must be to end it."""

@@ -40,11 +40,6 @@ class Voter(Stage):
         samples = [replace(sample, agrees=at in count.agreeing) for at, (sample, _) in enumerate(ballots)]
         answer = samples[count.agreeing[0]].answer if count.agreeing and task.format == "open" else count.answer
         reason = _reason(count, samples, votes_needed(n, tau))
-        if reason is None and self.settings.writer_check:
-            format = get_format(task.answer_format)
-            own = format.read(question.answer or "", question.options)
-            if own and answer and not format.same(own, answer):
-                reason = "writer_disagrees"
         return dspy.Prediction(samples=samples, answer=answer, reason=reason)
 
     async def _sample(self, task: Task, question: Question, number: int) -> Ballot:

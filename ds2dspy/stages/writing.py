@@ -18,8 +18,8 @@ BLOOM = {
     "understand": "interpret or classify a short example",
     "apply": "use a rule on a concrete case",
     "analyze": "describe a case briefly, and ask for its cause or effect",
-    "evaluate": "give a claim or decision, and ask whether a known rule supports it",
-    "create": "state two exact conditions, and ask for the plan that meets both",
+    "evaluate": "name a goal, and ask which alternative meets it according to a known rule",
+    "create": "state two needs, and ask which plan meets both",
 }
 # Asked to compare or judge, a writer ends on "which one?", and that has no number for an answer.
 BLOOM_COMPUTED = {
@@ -27,8 +27,8 @@ BLOOM_COMPUTED = {
     "understand": "turn a described situation into a calculation",
     "apply": "several steps in a concrete case",
     "analyze": "give the total, and ask for one missing part",
-    "evaluate": "give two deals or methods in full, and ask for the difference between their results",
-    "create": "give a budget or other limit, and ask for the most that fits in it",
+    "evaluate": "give the prices or rates of two offers, and ask how much the better one saves",
+    "create": "give a limit and what each item takes of it, and ask how many items fit",
 }
 STEERS = ["yes", "no", "yes", "no", "maybe"]
 
@@ -55,7 +55,7 @@ class QuestionWriter(Stage):
             self.settings,
             brief,
             **about(task),
-            layout=get_format(format).layout + (CHECK if self.settings.writer_check else ""),
+            layout=get_format(format).layout,
             keywords=list(brief.keywords),
             bloom_level=f"{level} ({hints[level]})" if level else "",
             wanted=self._wanted(format, brief),
@@ -71,6 +71,3 @@ class QuestionWriter(Stage):
         start = seed_of(self.settings.seed, brief)
         answers = [STEERS[(start + index) % len(STEERS)] for index in range(count)]
         return f"{wanted}, where the right answer is {', then '.join(answers)}"
-
-
-CHECK = ". Before the tags, write a line Plan: with the fact or calculation to test. After them, write a line Answer:"

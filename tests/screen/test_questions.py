@@ -58,6 +58,7 @@ def test_a_problem_loses_its_wrapping(reply):
         ("number", "I'm sorry, I can't write that.", "malformed"),
         ("number", "A bird flies 25 miles an hour and a bee 15. Which one is faster?", "malformed"),
         ("number", "A bird flies 25 miles an hour and a bee 15. Which is faster, and by how much?", None),
+        ("number", "Of 30 pupils, 12 walk. How many ride, and what percentage is that?", "malformed"),
         ("yes_no_maybe", "Does aspirin prevent strokes?", "malformed"),
         ("choice", f"{STEM}\n{LISTED} (correct)", "gives_away_answer"),
         ("choice", f"{STEM}\nA. A bill\nB. **A consol**\nC. A note", "gives_away_answer"),
