@@ -33,13 +33,13 @@ def open_store(folder: Path) -> Iterator[Store]:
 
 
 def claim(folder: Path, task: Task, store: Store) -> None:
-    """A folder belongs to the first task that got a reply or a row in it."""
+    """A folder belongs to the first task that got a reply or a row in it. Previews may try several."""
     has_lines = any((folder / f"{name}.jsonl").exists() for name in _LINE_FILES)
     if (folder / "run.json").exists():
         owner = Run(folder).task.description
         if owner == task.description:
             return
-        if has_lines or not store.is_empty():
+        if has_lines or not (store.is_empty() or (folder / "preview.json").exists()):
             raise UserError(f"{folder} holds a run of another task ({owner[:60]!r}). Choose another --out.")
     elif has_lines:
         raise UserError(f"{folder} holds dataset files that are not from a ds2dspy run. Choose another --out.")
@@ -85,6 +85,7 @@ class DatasetFiles:
         self._files["keywords"].writelines(map(json_line, keywords))
         for file in self._files.values():
             file.flush()  # a full disk must show before the first file is replaced
+        (self.folder / "report.html").unlink(missing_ok=True)  # it shows the old rows
         self._stack.close()
         write_json(self.folder / "run.json", summary)
 

@@ -14,7 +14,6 @@ from ds2dspy.screen.words import words
 REASONS = {
     "below_tau": "too few samples agreed",
     "tie": "two answers shared the top place",
-    "writer_disagrees": "the writer's own answer lost the vote",
     "duplicate": "nearly the same as an earlier question",
     "benchmark_overlap": "too close to a benchmark question",
     "malformed": "not one question in the task's format",
