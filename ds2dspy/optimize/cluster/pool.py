@@ -44,7 +44,6 @@ class Pool:
     def __init__(self, client: Child, target: Target, progress: Progress, scorers: Sequence[Scorer]) -> None:
         self._client, self._target, self._progress = client, target, progress
         self._admitted: dict[int, tuple[int, Scorer]] = {}
-        self._begun = self._ended = 0
         progress("Connecting to Ray", 0, None)
         on_cpu = scorers and all(isinstance(one, Finetune) and one.settings.device == "cpu" for one in scorers)
         patience = None if target.local else CONNECT_SECONDS  # Ray limits its own start
@@ -55,7 +54,7 @@ class Pool:
                 f"Ray at '{target.address}' did not answer in {CONNECT_SECONDS} s. "
                 "Give the port that `ray start --head` printed (6379 by default), not the dashboard's."
             ) from None
-        log.info("Ray has room for %d students at once.", self.capacity)
+        log.info("Students that Ray has room for at once: %d", self.capacity)
         for scorer in scorers:
             self._admit(scorer)
 
@@ -69,15 +68,13 @@ class Pool:
         future.set_running_or_notify_cancel()
 
         def end(called: Future[Any]) -> None:
-            self._ended += 1
             if error := called.exception():
                 return future.set_exception(error)
             replies, worker, warnings = called.result()
             _warn(warnings)
             return future.set_result(Answered(replies, worker))
 
-        self._begun += 1
-        self._progress("Students on Ray", self._ended, self._begun)
+        self._progress("Training on Ray", 0, None)
         called = self._client.call("answer", number, list(examples), list(prompts), seed, out and out.absolute())
         called.add_done_callback(end)
         return future
