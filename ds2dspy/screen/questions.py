@@ -49,7 +49,8 @@ _POINTS_TO = (
 _PICTURE = re.compile(
     _POINTS_TO.format("figure|diagram|graph|chart|image|picture|photo|exhibit")
     + r"|\b(?:shown|see|refer to|look at)(?: in| on)? the (?:figure|diagram|graph|chart|image|picture)\b"
-    r"|\b(?:previous|preceding) (?:question|problem)\b|\b(?:question|problem) (?:above|\d\b)|\bsame \w+ as (?:above|before)",
+    r"|\b(?:previous|preceding) (?:question|problem)\b|\b(?:question|problem) (?:above|\d\b)"
+    r"|\bsame \w+ as (?:above|before)",
     re.I,
 )
 _TEXT = re.compile(
