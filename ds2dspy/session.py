@@ -162,7 +162,10 @@ class Session:
         if self._watch:
             calls = sum(gateway.used.calls for gateway in self._gateways)
             tokens = sum(gateway.used.tokens for gateway in self._gateways)
-            self._watch(Status(*(step or self._step), self._dropped, calls, tokens))
+            try:
+                self._watch(Status(*(step or self._step), self._dropped, calls, tokens))
+            except (KeyboardInterrupt, SystemExit):  # these would end the event loop's thread, and with it all calls
+                raise Stopped("Interrupted.") from None
 
 
 @contextmanager

@@ -90,3 +90,20 @@ def test_a_wrong_program_file_is_refused_before_any_call(generate, server, tmp_p
     with pytest.raises(UserError, match=message):
         generate(program=tmp_path / "program.json")
     assert not server.requests
+
+
+def test_a_watch_that_interrupts_ends_the_run_with_its_rows(generate):
+    def watch(status):
+        if status.step == "rows" and status.done >= 3:
+            raise KeyboardInterrupt
+
+    run = generate(rows=500, watch=watch)
+    assert run.stopped == "Interrupted." and 3 <= len(run.rows) < 500
+
+
+def test_previews_may_try_several_tasks_in_one_folder(generate, server, tmp_path):
+    for task in ("cfa", "gsm8k"):
+        ds2dspy.preview(task, out=tmp_path / "run", sample=2, model="teacher", base_url=server.url)
+    assert generate("gsm8k", rows=2).summary["this_command"]["calls"] == 0
+    with pytest.raises(UserError, match="another task"):
+        generate("cfa")

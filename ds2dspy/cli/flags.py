@@ -18,7 +18,8 @@ def add_task(parser: ArgumentParser) -> None:
         "--corpus",
         action="append",
         metavar="SRC",
-        help="text to retrieve keywords from: a file, a folder, a Hub dataset, pile or wikipedia; may be repeated",
+        help="text to retrieve keywords from: a file, a folder, a Hub dataset, pile or wikipedia (their first 200 MB, "
+        "or as in wikipedia@50MB); may be repeated",
     )
     parser.add_argument(
         "--exclude", action="append", metavar="BENCHMARK", help="drop questions that overlap it; may be repeated"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ds2dspy.corpus.documents import Document, from_record
 from ds2dspy.errors import UserError
+from ds2dspy.hub import load_dataset, stop_telemetry
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,8 @@ class HubDataset:
         if not Path(self.id).is_dir():
             from huggingface_hub import HfApi
 
+            stop_telemetry()
             HfApi().dataset_info(self.id, timeout=5)  # fails at the first try, where `datasets` would go on trying
-        from datasets import config, load_dataset
-
-        config.HF_UPDATE_DOWNLOAD_COUNTS = False  # else each load is reported to a counter
         splits = load_dataset(self.id, self.config, streaming=True)
         rows = splits["train"] if "train" in splits else next(iter(splits.values()))
         for number, row in enumerate(rows, 1):

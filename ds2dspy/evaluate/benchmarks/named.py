@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from ds2dspy.errors import UserError
 from ds2dspy.evaluate.benchmarks.items import to_items
 from ds2dspy.evaluate.benchmarks.tables import Row
+from ds2dspy.hub import load_dataset
 from ds2dspy.records import FormatName, Item
 
 
@@ -81,13 +82,10 @@ def _set_aside(items: list[Item], share: float) -> tuple[list[Item], list[Item]]
 
 
 def _fetch(benchmark: Benchmark, source: HubSplit) -> list[Item]:
-    import datasets
-
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # a usage ping, apart from the download
     rows = []
     for config in source.configs:
         try:
-            table = datasets.load_dataset(source.id, config, split=source.split, revision=source.revision)
+            table = load_dataset(source.id, config, split=source.split, revision=source.revision)
         except Exception as error:  # the Hub, HTTP and Arrow libraries share no base class
             remedy = (
                 f"It is gated: ask for access at https://huggingface.co/datasets/{source.id}, run 'hf auth login'"

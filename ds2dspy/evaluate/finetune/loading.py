@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub.constants
 import torch
 import transformers
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
@@ -15,9 +14,9 @@ from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCa
 from ds2dspy.errors import UserError
 from ds2dspy.evaluate.finetune.chat import Chat
 from ds2dspy.evaluate.finetune.decoding import Request
+from ds2dspy.hub import stop_telemetry
 
-# TRL reports every training run to the Hub otherwise. The environment variable is read only on import.
-huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+stop_telemetry()  # else TRL reports every training run to the Hub
 
 _REMEDY = (
     "Name a causal language model in the Transformers format, by Hub id (such as HuggingFaceTB/SmolLM2-360M) "

@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 from ds2dspy.answers import votes_needed
 from ds2dspy.errors import UserError
 from ds2dspy.files import replacing
+from ds2dspy.hub import stop_telemetry
 from ds2dspy.output.run import Run
 
 CARD = "README.md"
@@ -101,10 +102,9 @@ def _verbatim(text: str) -> str:
 def push(folder: Path, repo: str, public: bool) -> str:
     """Uploads the card and the rows, and nothing else that lies in `folder`. Gives the dataset's address."""
     import httpx2
-    import huggingface_hub.constants
     from huggingface_hub import HfApi
 
-    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    stop_telemetry()
     hub = HfApi()
     try:
         url = hub.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True)
