@@ -1,5 +1,7 @@
 """`Workers` on a Ray cluster."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -37,7 +39,11 @@ def open_pool(ray: str, progress: Progress, scorers: Sequence[Scorer]) -> Iterat
             return
     environment = local_environment() if target.local else os.environ | QUIET
     with closing(Child("ds2dspy.optimize.cluster.client", environment)) as client:
-        yield Pool(client, target, progress, travelling)
+        try:
+            yield Pool(client, target, progress, travelling)
+        except KeyboardInterrupt:
+            atexit.register(gc.freeze)  # with torch loaded, the last collections would delay the exit by seconds
+            raise
 
 
 class Pool:
