@@ -55,9 +55,9 @@ def search(job, _):
         return name, f"{mean:.0f}" + (f" ({mean / most:.0%})" if most else ""), run.counts["peak"], refused
 
     servers = [
-        ("429 above 8", 200, 8, {"latency": 0.2, "capacity": 8}),
+        ("429 above 8", 150, 8, {"latency": 0.2, "capacity": 8}),
         ("429 above 64", 2000, 64, {"latency": 0.2, "capacity": 64}),
-        ("10% 429 at random", 1500, None, {"latency": 0.2, "faults": {"429": 0.1}}),
+        ("10% 429 at random", 1000, None, {"latency": 0.2, "faults": {"429": 0.1}}),
     ]
     header = ["Server, 0.2 s a reply", "Mean in flight", "Peak", "Refused"]
     table("No --concurrency", header, (line(*server) for server in servers))
