@@ -50,7 +50,7 @@ def build_parser() -> Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     """0: done. 2: something the user must fix. 3: stopped short, with what exists written."""
     _stop_on_signals()
-    gc.set_threshold(20_000)  # at the default of 700, collecting takes a fifth of a run's CPU time
+    gc.set_threshold(100_000)  # at the default of 700, collecting takes a fifth of a run's CPU time
     try:
         arguments = vars(build_parser().parse_args(argv))
         import_module(f"ds2dspy.cli.{arguments.pop('command')}").run(**arguments)

@@ -1,5 +1,6 @@
 """One seeded question to the model, as every stage asks it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import dspy
@@ -11,6 +12,11 @@ from ds2dspy.settings import Settings
 
 ATTEMPTS = 3
 ADAPTER = PlainAdapter()
+
+
+def plainly() -> AbstractContextManager[None]:
+    """Sets our adapter. A new DSPy context copies every setting, so a caller of many stages enters this once."""
+    return nullcontext() if dspy.settings.adapter is ADAPTER else dspy.context(adapter=ADAPTER)
 
 
 def sampling(settings: Settings, lm: dspy.BaseLM) -> dict[str, Any]:
@@ -28,7 +34,7 @@ async def ask(predict: dspy.Predict, settings: Settings, item: object, **inputs:
     lm = predict.lm or dspy.settings.lm
     if lm is None:
         raise UserError("No model is set. Call the module inside `with dspy.context(lm=dspy.LM(...)):`.")
-    with dspy.context(adapter=ADAPTER):
+    with plainly():
         for attempt in range(ATTEMPTS):
             config = sampling(settings, lm) | {"seed": seed_of(settings.seed, item, attempt)}
             try:

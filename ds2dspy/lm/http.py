@@ -49,6 +49,7 @@ class HttpEngine:
         path = url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
         self.where = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"
         self._url = url._replace(path=f"{path}/chat/completions")
+        self._address = self._url.geturl()
         self._limit_field = "max_tokens"  # all but OpenAI's reasoning models take it, and Ollama takes no other
         self._http: aiohttp.ClientSession | None = None
 
@@ -89,7 +90,7 @@ class HttpEngine:
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else None
         payload = bytearray()
         try:
-            async with self._http.post(self._url.geturl(), data=data, headers=headers, allow_redirects=False) as got:
+            async with self._http.post(self._address, data=data, headers=headers, allow_redirects=False) as got:
                 while chunk := await got.content.readany():
                     payload += chunk
                     if len(payload) > most:

@@ -10,6 +10,7 @@ from typing import Protocol
 import dspy
 
 from ds2dspy.errors import Stopped
+from ds2dspy.lm.ask import plainly
 from ds2dspy.records import Brief, Candidate, Keyword, Progress, Question, Sample
 from ds2dspy.screen.duplicates import NearDuplicates
 from ds2dspy.screen.overlap import Overlap
@@ -68,7 +69,8 @@ class Stream:
                 except Exception as error:
                     self._errors.append(error)
                     continue
-                task = asyncio.create_task(self._settle(started, draft))
+                with plainly():
+                    task = asyncio.create_task(self._settle(started, draft))
                 task.add_done_callback(running.discard)
                 task.add_done_callback(lambda _: ended.set())
                 running.add(task)

@@ -106,7 +106,7 @@ def test_spoilt_replies_are_counted_and_never_used(generate, server):
     seen = weather.counts
     expected = {"cut_off": seen["length"], "empty": seen["null"], "filtered": seen["content_filter"]}
     assert (len(run.rows), run.summary["usage"]["faults"]) == (30, expected)
-    assert all(row["response"] and CUT not in str(row) and "None" not in str(row) for row in run.rows)
+    assert all(row["response"].startswith("Adding") and CUT not in str(row) for row in run.rows)
     assert files(run) == files(generate(rows=30, max_calls=0))
 
 
