@@ -1,6 +1,7 @@
 """One seeded question to the model, as every stage asks it."""
 
 from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from typing import Any
 
 import dspy
@@ -29,8 +30,18 @@ def sampling(settings: Settings, lm: dspy.BaseLM) -> dict[str, Any]:
     return {name: getattr(settings, name) if value is None or name in given else value for name, value in own.items()}
 
 
-async def ask(predict: dspy.Predict, settings: Settings, item: object, **inputs: Any) -> dspy.Prediction:
-    """`item` names this draw, and seeds it. If the prediction has a `fault`, no attempt gave a whole reply."""
+async def ask(
+    predict: dspy.Predict,
+    settings: Settings,
+    item: object,
+    *,
+    enough: Callable[[str], bool] | None = None,
+    **inputs: Any,
+) -> dspy.Prediction:
+    """`item` names this draw, and seeds it. If the prediction has a `fault`, no attempt gave a whole reply.
+
+    A cut-off reply that is `enough` as it stands is not drawn again.
+    """
     lm = predict.lm or dspy.settings.lm
     if lm is None:
         raise UserError("No model is set. Call the module inside `with dspy.context(lm=dspy.LM(...)):`.")
@@ -41,6 +52,6 @@ async def ask(predict: dspy.Predict, settings: Settings, item: object, **inputs:
                 prediction = await predict.acall(**inputs, config=config)
             except dspy.ContextWindowExceededError:
                 return dspy.Prediction(reply="", fault="prompt_too_long")
-            if prediction.fault is None:
+            if prediction.fault is None or (prediction.fault == "cut_off" and enough and enough(prediction.reply)):
                 break
     return prediction

@@ -72,8 +72,9 @@ class ExtractKeywords(dspy.Signature):
 
 
 class GenerateBloomInstruction(dspy.Signature):
-    """You write exam questions for the task below. Each tests the given keywords at the given Bloom level. It is
-    realistic, states every fact needed, has exactly one right answer, and does not give that answer away."""
+    """You write exam questions for the task below. Each fits the given Bloom level, and draws on the given keywords
+    as far as the task's difficulty allows. It is realistic, states every fact needed and no others, has exactly one
+    right answer, and does not give that answer away."""
 
     task: str = dspy.InputField()
     language: str = dspy.InputField()

@@ -14,7 +14,7 @@ from ds2dspy.corpus import Corpus
 from ds2dspy.lm.ask import ATTEMPTS, ask
 from ds2dspy.lm.loop import together
 from ds2dspy.records import Keyword
-from ds2dspy.screen.lists import spelling_key
+from ds2dspy.screen.lists import read_list, spelling_key
 from ds2dspy.seeds import sample_of
 from ds2dspy.settings import Settings
 from ds2dspy.signatures import ExpandAdvanced, ExpandPrerequisite, ExtractKeywords, SeedKeywords
@@ -26,8 +26,8 @@ WIDEST_WAVE = 27
 WANTED = {
     "seed": "specific core topics",
     "prerequisite": "other, more basic topics that come before these",
-    "advanced": "other, more specific and advanced topics that come after these",
-    "retrieved": "topics from these passages that fit the task",
+    "advanced": "other, more specific and advanced topics that come after these, still within the task's level",
+    "retrieved": "topics at most, from these passages, that are within the task's subject and level",
 }
 
 
@@ -110,11 +110,16 @@ class KeywordGrower(Stage):
     async def _list(self, task: Task, origin: str, item: object, essential: bool, **inputs: Any) -> list[str]:
         count = self.settings.sample_size
         inputs |= about(task) | {"wanted": f"{count} {WANTED[origin]}"}
+
+        def overran(reply: str) -> bool:
+            """Small models list on until they are cut off. What was asked for is there all the same."""
+            return len(read_list(reply)) > count
+
         for again in range(ATTEMPTS if essential else 1):
-            listed = await ask(getattr(self, origin), self.settings, (item, again), **inputs)
-            if listed.fault or listed.keywords:
+            listed = await ask(getattr(self, origin), self.settings, (item, again), enough=overran, **inputs)
+            keywords = read_list(listed.reply)[:count] if overran(listed.reply) else listed.get("keywords", [])
+            if keywords or listed.fault:
                 break
-        keywords = [] if listed.fault else listed.keywords[: 2 * count]
         if essential and not keywords:
             raise unusable("keywords", listed, "Try a larger or instruction-tuned model.")
         return keywords

@@ -65,6 +65,7 @@ class QuestionWriter(Stage):
     def _wanted(self, format: str, brief: Brief) -> str:
         count = self.settings.questions_per_call
         wanted = "1 question" if count == 1 else f"{count} unrelated questions"
+        wanted += ", exactly as the task describes"  # else a hard keyword drags a small model off the task
         if format != "yes_no_maybe" or not self.settings.balance:
             return wanted
         # Left alone, writers ask nearly only questions whose answer is yes.

@@ -3,6 +3,7 @@ import pytest
 from ds2dspy import UserError
 from tests.conftest import ROOT
 from tests.helpers import is_listing, user_of
+from tests.simulator.server import completion
 
 CORPUS = ROOT / "data" / "corpus"
 
@@ -59,3 +60,10 @@ def test_a_passage_that_matches_nothing_reaches_no_prompt(generate, server, tmp_
     (tmp_path / "birds.txt").write_text("Zebrafinches warble melodiously. " * 20)
     generate(corpus=tmp_path / "birds.txt")
     assert not any("Zebrafinches" in user_of(body) for body in server.requests)
+
+
+def test_a_list_that_overruns_is_used_and_not_drawn_again(generate, server):
+    endless = "\n".join(f"{number}. topic {number}" for number in range(1, 40)) + "\n40. top"
+    server.script = lambda body: completion(endless, "length") if is_listing(body) else None
+    assert [keyword["keyword"] for keyword in keywords_of(generate(depth=0))] == [f"topic {n}" for n in range(1, 11)]
+    assert sum(map(is_listing, server.requests)) == 1
