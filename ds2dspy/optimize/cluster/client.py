@@ -11,7 +11,6 @@ import xxhash
 from ray.exceptions import AuthenticationError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-import ds2dspy
 from ds2dspy.errors import Stopped, UserError
 from ds2dspy.evaluate.scorer import Example
 from ds2dspy.files import replacing
@@ -116,7 +115,7 @@ def _join(target: Target) -> None:
         stop_cloud_probes()
         options = {"include_dashboard": False, "object_store_memory": _STORE_BYTES}
     else:
-        package = Path(ds2dspy.__file__).parent
+        package = Path(__file__).parents[2]
         options = {"runtime_env": {"py_modules": [str(package)], "excludes": ["__pycache__"]}}
         os.chdir(package.anchor)  # Ray puts this folder first on each node's path, and a clone may be there too
     try:
