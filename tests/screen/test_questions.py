@@ -24,6 +24,8 @@ def only(reply, format):
         f"Sure, here it is:\n<question>{STEM}</question>\n{LISTED}\nAnswer: B",
         f"Here's a multiple-choice question on bonds:\n\n**Question:** {STEM}\n\nOptions:\n{LISTED}\n\n{LISTED}",
         f"### Question 1\n{STEM}\n(a) A bill\n(b) [0, 1]\n(c) None\n\nNote: bills are short.",
+        f"<question>{STEM}<question>\n\n{LISTED}",
+        f"<question>{STEM}<br>A. A bill <br> B. [0, 1] <br> C. None <br></question>",
         f"{STEM} A. A bill B. [0, 1] C. None",
         f"<question>{STEM}\n**A.** A bill\n**B.** [0, 1]\n**C.** None\n**Correct Answer:** A",
     ],
