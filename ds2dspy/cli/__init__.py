@@ -1,6 +1,7 @@
 """The command line. A command is a module with `add_arguments` and `run`; `run` makes the heavy imports."""
 
 import argparse
+import atexit
 import gc
 import signal
 import sys
@@ -51,6 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """0: done. 2: something the user must fix. 3: stopped short, with what exists written."""
     _stop_on_signals()
     gc.set_threshold(100_000)  # at the default of 700, collecting takes a fifth of a run's CPU time
+    atexit.register(gc.freeze)  # with torch loaded, the last collections would delay the exit by seconds
     try:
         arguments = vars(build_parser().parse_args(argv))
         import_module(f"ds2dspy.cli.{arguments.pop('command')}").run(**arguments)

@@ -1,7 +1,5 @@
 """`Workers` on a Ray cluster."""
 
-import atexit
-import gc
 import logging
 import os
 import sys
@@ -39,11 +37,7 @@ def open_pool(ray: str, progress: Progress, scorers: Sequence[Scorer]) -> Iterat
             return
     environment = local_environment() if target.local else os.environ | QUIET
     with closing(Child("ds2dspy.optimize.cluster.client", environment)) as client:
-        try:
-            yield Pool(client, target, progress, travelling)
-        except KeyboardInterrupt:
-            atexit.register(gc.freeze)  # with torch loaded, the last collections would delay the exit by seconds
-            raise
+        yield Pool(client, target, progress, travelling)
 
 
 class Pool:
