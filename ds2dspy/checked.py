@@ -21,6 +21,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names)}."
 
 
+def plain_key(name: str) -> str:
+    """People write `Trial-Rows` for `trial_rows`."""
+    return name.lower().replace("-", "_")
+
+
 class Checked(pydantic.BaseModel):
     """A frozen record whose `parse` raises one clear `UserError`."""
 
@@ -31,7 +36,7 @@ class Checked(pydantic.BaseModel):
     def _known_keys(cls, values: Any) -> Any:
         if not isinstance(values, Mapping):
             return values
-        values = {str(key).lower().replace("-", "_"): value for key, value in values.items()}
+        values = {plain_key(str(key)): value for key, value in values.items()}
         for key in values.keys() - cls.model_fields.keys():
             raise ValueError(f"unknown key '{key}'. {did_you_mean(key, cls.model_fields)}")
         return values

@@ -36,7 +36,7 @@ def compile_program(
     from ds2dspy.output.report import write_report
     from ds2dspy.session import open_session
 
-    given = read_options(recipe, options, has_lm=lm is not None)
+    given = read_options(recipe, options, own_lm=lm is not None)
     if given.dev is None:
         raise UserError("Compile needs --dev: a file of questions and answers, or a benchmark's name.")
     items = load_benchmark(given.dev, split="dev", columns=given.columns)

@@ -1,6 +1,5 @@
 """What compile takes, from flags and from a recipe."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,11 +9,9 @@ from pydantic import BeforeValidator, Field
 from ds2dspy.checked import read_toml
 from ds2dspy.evaluate.students import StudentOptions
 from ds2dspy.optimize.compile.gain import MAX_DRAWS
+from ds2dspy.optimize.recipes import as_written, overridden
 from ds2dspy.settings import DEFAULT_ROWS, MAX_ROWS, Options
 from ds2dspy.task import Task
-
-_PATHS = ("dev", "corpus", "exclude", "program")
-_NAMES_OR_PATHS = ("task", "model", "student")
 
 
 def _lower(value: Any) -> Any:
@@ -40,30 +37,11 @@ class CompileOptions(Options, StudentOptions):
     ray: str | None = None
 
 
-def read_options(recipe: str | Path | None, given: Mapping[str, Any], has_lm: bool = False) -> CompileOptions:
+def read_options(recipe: str | Path | None, given: Mapping[str, Any], own_lm: bool = False) -> CompileOptions:
     """The recipe's options, under those that were `given`."""
     if recipe is None:
         return CompileOptions.parse(given)
     path = Path(recipe).expanduser()
     written = read_toml(path)
     CompileOptions.parse(written, where=path)
-    values = {key.lower().replace("-", "_"): value for key, value in written.items()}
-    for key, value in values.items():
-        if key in _PATHS or (key in _NAMES_OR_PATHS and not str(value).isalnum()):
-            values[key] = _beside(path.resolve().parent, value)
-    if has_lm:
-        values = {key: value for key, value in values.items() if key not in ("model", "base_url")}
-    if isinstance(given.get("training"), dict):
-        given = {**given, "training": values.get("training", {}) | given["training"]}
-    return CompileOptions.parse(values | dict(given))
-
-
-def _beside(folder: Path, value: Any) -> Any:
-    """A recipe's paths start at its folder. What is not there stays as it is: it may be a name or a description."""
-    if isinstance(value, list):
-        return [_beside(folder, one) for one in value]
-    if not isinstance(value, str):
-        return value
-    prefix = "local:" if value.startswith("local:") else ""
-    path = str(folder / value.removeprefix(prefix))
-    return prefix + os.path.normpath(path) if value and os.path.exists(path) else value  # noqa: PTH110 (Path raises on long text)
+    return CompileOptions.parse(overridden(as_written(written, path.resolve().parent), given, own_lm))

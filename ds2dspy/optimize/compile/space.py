@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from ds2dspy.answers import votes_needed
-from ds2dspy.checked import did_you_mean
+from ds2dspy.checked import did_you_mean, plain_key
 from ds2dspy.errors import UserError
 from ds2dspy.settings import Settings
 
@@ -76,7 +76,7 @@ class Space:
 def _checked(search: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
     lists = {}
     for key, values in search.items():
-        name = key.lower().replace("-", "_")
+        name = plain_key(key)
         if name not in _SEARCHABLE:
             hint = "List votes_needed, as whole numbers." if name == "tau" else did_you_mean(name, _SEARCHABLE)
             raise UserError(f"search: '{key}' can't be searched. {hint}")

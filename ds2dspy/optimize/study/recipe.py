@@ -1,6 +1,5 @@
 """A study's TOML file: tasks, arms, students, and any option of `generate`."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,15 +7,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from ds2dspy.checked import Checked, did_you_mean, read_toml
+from ds2dspy.checked import Checked, did_you_mean, plain_key, read_toml
 from ds2dspy.errors import UserError
 from ds2dspy.evaluate.students import StudentOptions
-from ds2dspy.lm.connect import LOCAL
 from ds2dspy.optimize.baselines import BASELINES
+from ds2dspy.optimize.recipes import as_written, overridden
 from ds2dspy.settings import DEFAULT_ROWS, MAX_ROWS, Options, Price, Settings, Sources
 
 METHOD = "ds2"
-_PATHS = {"task", "benchmark", "corpus", "exclude", "program", "paraphrases", "student"}
 
 
 def _listed(value: Any) -> Any:
@@ -24,7 +22,7 @@ def _listed(value: Any) -> Any:
 
 
 def _method(name: str) -> str:
-    plain = name.lower().replace("-", "_")
+    plain = plain_key(name)
     if plain not in (known := [METHOD, *BASELINES]):
         raise ValueError(f"there is no method '{name}'. {did_you_mean(name, known)}")
     return plain
@@ -119,15 +117,13 @@ class Recipe(Options):
     @classmethod
     def load(cls, path: Path, overrides: Mapping[str, Any], own_lm: bool = False) -> Self:
         """With `own_lm`, the caller brings the generator."""
-        written = _as_written(read_toml(path), path.parent)
+        written = _with_tables(read_toml(path), path.parent)
         flags = {name: value for name, value in overrides.items() if value is not None}
         tasks = _tables("tasks", _TASK_KEYS, written, flags)
         if len(tasks) > 1 and flags.keys() & {"task", "benchmark"}:
             raise UserError(f"{path} has several tasks, and a flag can't say which it means. Edit its tasks.")
         students = _students(written, flags)
-        if own_lm or str(flags.get("model")).startswith(LOCAL):
-            written = _without(written, {"model", "base_url"})
-        values = _without(written | flags, (_TASK_KEYS | _STUDENT_KEYS) - cls.model_fields.keys())
+        values = _without(overridden(written, flags, own_lm), (_TASK_KEYS | _STUDENT_KEYS) - cls.model_fields.keys())
         recipe = cls.parse(values | {"tasks": tasks, "students": students, "home": path.parent}, where=path)
         refuse_repeats("tasks", (subject.label for subject in recipe.tasks))
         refuse_repeats("students", (student.label for student in recipe.students))
@@ -144,28 +140,20 @@ def refuse_repeats(kind: str, names: Iterable[str]) -> None:
             raise UserError(f"{count} of the recipe's {kind} are called '{name}'. Give each a name of its own.")
 
 
-def beside(home: Path, value: Any) -> Any:
-    """A path in a recipe starts from the recipe's folder. A name, such as a preset's, stays as it is."""
-    if isinstance(value, list):
-        return [beside(home, one) for one in value]
-    # Unlike Path.exists, this takes a description that is too long for a path.
-    return str(home / value) if value and isinstance(value, str) and os.path.exists(home / value) else value  # noqa: PTH110
-
-
-def _as_written(table: Mapping[str, Any], home: Path) -> dict[str, Any]:
-    values = {name.lower().replace("-", "_"): value for name, value in table.items()}
+def _with_tables(table: Mapping[str, Any], home: Path) -> dict[str, Any]:
+    values = as_written(table, home)
     for name in values.keys() & {"tasks", "students"}:
         if not all(isinstance(one, dict) for one in _listed(values[name])):
             raise UserError(f"Write each of the recipe's {name} as a table of its own, under [[{name}]].")
-        values[name] = [_as_written(one, home) for one in _listed(values[name])]
-    return {name: beside(home, value) if name in _PATHS else value for name, value in values.items()}
+        values[name] = [as_written(one, home) for one in _listed(values[name])]
+    return values
 
 
 def _tables(kind: str, keys: set[str], written: Mapping[str, Any], flags: Mapping[str, Any]) -> list[dict[str, Any]]:
     """A key at the top of the recipe is the default of each table, and a flag overrides both."""
     below, above = ({name: source[name] for name in keys & source.keys()} for source in (written, flags))
     tables = flags.get(kind) or written.get(kind) or [{}]
-    return [below | table | above for table in tables]
+    return [overridden(below | table, above) for table in tables]
 
 
 def _students(written: Mapping[str, Any], flags: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -15,10 +15,11 @@ from ds2dspy.evaluate.evaluation import drawn
 from ds2dspy.evaluate.grading import examples_of, fitted, prompts_for
 from ds2dspy.evaluate.scorer import Scorer
 from ds2dspy.evaluate.students import open_scorer
+from ds2dspy.optimize.recipes import beside
 from ds2dspy.optimize.study.arms import all_arms, program_for
 from ds2dspy.optimize.study.datasets import Dataset, build
 from ds2dspy.optimize.study.existing import Existing
-from ds2dspy.optimize.study.recipe import Arm, Recipe, Subject, beside
+from ds2dspy.optimize.study.recipe import Arm, Recipe, Subject
 from ds2dspy.optimize.study.results import Study, write_results
 from ds2dspy.optimize.study.scoring import Score, Scoring
 from ds2dspy.optimize.study.vote_curve import VotePoint, vote_curve

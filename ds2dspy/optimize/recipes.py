@@ -1,0 +1,45 @@
+"""What the recipes of compile and study have in common: their keys, their paths, and the flags that override them."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ds2dspy.checked import plain_key
+from ds2dspy.lm.connect import LOCAL
+
+_PATHS = {"dev", "benchmark", "corpus", "exclude", "program", "paraphrases"}
+
+
+def beside(home: Path, value: Any) -> Any:
+    """A path in a recipe starts from its folder. What is not there stays as it is, since it may be a name."""
+    if isinstance(value, list):
+        return [beside(home, one) for one in value]
+    # Unlike Path.exists, this takes text that is too long for a path.
+    return str(home / value) if value and isinstance(value, str) and os.path.exists(home / value) else value  # noqa: PTH110
+
+
+def as_written(table: Mapping[str, Any], home: Path) -> dict[str, Any]:
+    """A table of the recipe in the folder `home`, with plain keys, and paths that hold from any folder."""
+    return {plain_key(name): _located(plain_key(name), value, home) for name, value in table.items()}
+
+
+def _located(key: str, value: Any, home: Path) -> Any:
+    """A folder called gsm8k, or like a served model, must not turn that name into a path."""
+    text = value if isinstance(value, str) else ""
+    if key in ("model", "student") and text.startswith(LOCAL):
+        name = text.removeprefix(LOCAL)
+        found = beside(home, name)
+        return text if found == name else LOCAL + os.path.normpath(found)  # one spelling, for the store's keys
+    is_task_file = key == "task" and text.strip().lower().endswith(".toml")
+    is_model_folder = key == "student" and os.path.exists(home / text / "config.json")  # noqa: PTH110
+    return beside(home, value) if key in _PATHS or is_task_file or is_model_folder else value
+
+
+def overridden(written: Mapping[str, Any], flags: Mapping[str, Any], own_lm: bool = False) -> dict[str, Any]:
+    """A flag replaces its key, and a training flag only its own entry. With `own_lm`, the caller has the generator."""
+    void = ("model", "base_url") if own_lm or str(flags.get("model")).startswith(LOCAL) else ()
+    values = {name: value for name, value in written.items() if name not in void} | dict(flags)
+    if all(isinstance(source.get("training"), dict) for source in (written, flags)):
+        values["training"] = written["training"] | flags["training"]
+    return values
