@@ -10,7 +10,6 @@ from pydantic import BeforeValidator, Field, InstanceOf
 
 from ds2dspy.checked import Checked, did_you_mean
 from ds2dspy.errors import UserError
-from ds2dspy.evaluate.benchmarks import parse_columns
 from ds2dspy.evaluate.fewshot import MAX_TOKENS, SHOTS, Fewshot, student_flags
 from ds2dspy.evaluate.finetune import Finetune, Training
 from ds2dspy.evaluate.scorer import Scorer
@@ -35,10 +34,6 @@ def _scorer(value: Any) -> Any:
     return value
 
 
-def _columns(value: Any) -> Any:
-    return parse_columns(value) if isinstance(value, str) else value
-
-
 class StudentOptions(Checked):
     """Mix it into a command's options."""
 
@@ -49,7 +44,7 @@ class StudentOptions(Checked):
     student_max_tokens: int | None = Field(None, ge=1, le=1_000_000)
     shots: int = Field(SHOTS, ge=1, le=100)
     training: Training = Training()
-    columns: Annotated[dict[str, str] | None, BeforeValidator(_columns)] = None
+    columns: dict[str, str] | str | None = None
     """For `load_benchmark`."""
     base_url: str | None = None
     """The generator's server. A student with a bare name and no server of its own is there too."""

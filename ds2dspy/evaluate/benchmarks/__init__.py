@@ -22,7 +22,7 @@ def load_benchmark(
     *,
     split: Literal["dev", "test", "all"] | None = None,
     format: str | None = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str] | str | None = None,
 ) -> list[Item]:
     """Load a named benchmark (`gsm8k`, `gsm8k:dev`), a file or a folder.
 
@@ -30,12 +30,12 @@ def load_benchmark(
     files, which load whole; both are inferred unless given. A file's unscorable rows raise `UserError`.
     """
     format_name = get_format(format).name if format else None
+    given = {} if not columns else parse_columns(columns) if isinstance(columns, str) else columns
     name, _, suffix = str(source).lower().partition(":")
     if name in BENCHMARKS and not (isinstance(source, Path) and source.exists()):
         if (part := suffix or split or "test") not in SPLITS:
             raise UserError(f"{name} has no split {part!r}. The splits are {', '.join(SPLITS)}.")
         return load_named(BENCHMARKS[name], part)
-    given = columns or {}
     return [item for path in _files(source) for item in to_items(read_rows(path, given), str(path), format_name, given)]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ds2dspy.answers import get_format
 from ds2dspy.errors import UserError
-from ds2dspy.evaluate.benchmarks import load_benchmark, parse_columns
+from ds2dspy.evaluate.benchmarks import load_benchmark
 from ds2dspy.evaluate.benchmarks.tables import read_rows
 from ds2dspy.evaluate.grading import fitted, prompts_for
 from ds2dspy.records import FormatName, Item
@@ -27,7 +27,7 @@ class Existing:
         lines = _generated(path / "dataset.jsonl" if (path / "dataset.jsonl").exists() else path, format)
         self._shuffled = not lines
         if not lines:
-            items = fitted(load_benchmark(source, columns=parse_columns(columns) if columns else None), format)
+            items = fitted(load_benchmark(source, columns=columns), format)
             lines = list(map(_solved, items, prompts_for(items)))
         self.lines = [
             line
