@@ -28,7 +28,7 @@ def compile_program(
     `options` are the command's flags, and override those in `recipe`. A cap or an outage raises `Stopped`, unless it
     comes during the final dataset: then the result's `run.stopped` says why.
     """
-    from ds2dspy.evaluate.benchmarks import load_benchmark
+    from ds2dspy.evaluate.benchmarks import load_in_format
     from ds2dspy.evaluate.grading import prompts_for
     from ds2dspy.optimize.compile.options import read_options
     from ds2dspy.optimize.compile.results import Compiled
@@ -39,7 +39,7 @@ def compile_program(
     given = read_options(recipe, options, own_lm=lm is not None)
     if given.dev is None:
         raise UserError("Compile needs --dev: a file of questions and answers, or a benchmark's name.")
-    items = load_benchmark(given.dev, split="dev", columns=given.columns)
+    items = load_in_format(given.dev, given.format, split="dev", columns=given.columns)
     prompts_for(items)  # refuses what can't be graded
     with open_session(given.task if task is None else task, out, given, lm=lm, watch=watch) as session:
         program, summary = compile_in(session, given, items)

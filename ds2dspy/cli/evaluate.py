@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         required=True,
         help="a file or folder of questions and answers, or a name: cfa pubmedqa medqa gpqa logiqa gsm8k math",
     )
+    parser.add_argument("--format", metavar="F", help="the answer format of a benchmark file (inferred)")
     parser.add_argument("--limit", metavar="K", help="score this many items, drawn at random (all)")
     parser.add_argument("--seed", metavar="S", help="for that draw, and for training (0)")
     parser.add_argument("--base-url", metavar="URL", help="generate's server, if the student is there too")

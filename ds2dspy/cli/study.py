@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("in place of the recipe's")
     group.add_argument("--task", help="a description in quotes, a task file or a preset")
     group.add_argument("--benchmark", action="append", help="the test items; several are pooled")
+    group.add_argument("--format", metavar="F", help="the answer format (the task's, or else the benchmark's)")
     group.add_argument("--limit", metavar="K", help="test on this many items, drawn at random")
     group.add_argument("--corpus", action="append", metavar="SRC", help="text to retrieve keywords from")
     for flag, text in [("--rows", "rows in each arm"), ("--seeds", "for generating"), ("--training-seeds", "")]:

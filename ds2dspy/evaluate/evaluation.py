@@ -23,11 +23,13 @@ from ds2dspy.output.run import Run
 from ds2dspy.records import Item, Progress
 from ds2dspy.screen.overlap import Overlap
 from ds2dspy.seeds import digest
+from ds2dspy.task import AnyFormatName
 
 FORMAT_VERSION = 1
 
 
 class EvaluationOptions(StudentOptions):
+    format: AnyFormatName | None = Field(None, description="of a benchmark file's answers")
     limit: int | None = Field(None, ge=1, description="score this many items, drawn by the seed")
     seed: int = Field(0, ge=-(2**63), lt=2**63)
 
@@ -44,7 +46,7 @@ def evaluate(
     run: Run, benchmark: str | Path, options: EvaluationOptions, connect: Callable[..., StoredLM], progress: Progress
 ) -> Evaluation:
     progress("Reading the benchmark", 0, None)
-    everything = load_benchmark(benchmark, columns=options.columns)
+    everything = load_benchmark(benchmark, format=options.format, columns=options.columns)
     prompts_for(everything)
     examples, overlaps = _apart_from(run, everything, progress)
     items = drawn(fitted(everything, run.task.answer_format), options.limit, options.seed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ds2dspy.answers import get_format
 from ds2dspy.errors import UserError
@@ -12,7 +12,7 @@ from ds2dspy.evaluate.benchmarks.named import BENCHMARKS, load_named
 from ds2dspy.evaluate.benchmarks.tables import PUBMEDQA_QUESTIONS, READERS, read_rows
 from ds2dspy.records import Item
 
-__all__ = ["BENCHMARKS", "load_benchmark", "parse_columns"]
+__all__ = ["BENCHMARKS", "load_benchmark", "load_in_format", "parse_columns"]
 
 SPLITS = ("dev", "test", "all")
 
@@ -37,6 +37,16 @@ def load_benchmark(
             raise UserError(f"{name} has no split {part!r}. The splits are {', '.join(SPLITS)}.")
         return load_named(BENCHMARKS[name], part)
     return [item for path in _files(source) for item in to_items(read_rows(path, given), str(path), format_name, given)]
+
+
+def load_in_format(source: str | Path, format: str | None, **options: Any) -> list[Item]:
+    """For commands whose `--format` is the rows'. It also settles a file that can't be read in its inferred format."""
+    try:
+        return load_benchmark(source, **options)
+    except UserError:
+        if format is None or not Path(source).expanduser().exists():
+            raise
+        return load_benchmark(source, format=format, **options)
 
 
 def _files(source: str | Path) -> list[Path]:

@@ -10,7 +10,7 @@ from typing import Any
 import dspy
 
 from ds2dspy.errors import Stopped, UserError
-from ds2dspy.evaluate.benchmarks import load_benchmark
+from ds2dspy.evaluate.benchmarks import load_in_format
 from ds2dspy.evaluate.evaluation import drawn
 from ds2dspy.evaluate.grading import examples_of, fitted, prompts_for
 from ds2dspy.evaluate.scorer import Scorer
@@ -79,7 +79,7 @@ def run_study(
 
 def _prepare(subject: Subject, arms: Sequence[Arm], recipe: Recipe, session: Session) -> _Bench:
     session.progress("reading the benchmarks", 0, None)
-    loaded = [load_benchmark(source, columns=subject.columns) for source in subject.benchmark]
+    loaded = [load_in_format(source, recipe.format, columns=subject.columns) for source in subject.benchmark]
     task = load_task(subject.task)
     # The rows must answer as the benchmark asks, so there is no format to infer.
     format = recipe.format or task.format or loaded[0][0].format
