@@ -3,8 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from ds2dspy.cli.evaluate import add_student
-from ds2dspy.cli.flags import add_generate_options
+from ds2dspy.cli.flags import add_generate_options, add_ray, add_student
 from ds2dspy.cli.generate import finish
 
 
@@ -22,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--margin", metavar="X", help="the accuracy that a cheaper setting may cost (0.03)")
     group.add_argument("--draws", metavar="D", help="fresh sets of rows that confirm a finalist (3)")
     group.add_argument("--dev-size", metavar="K", help="the most dev items to use (1000)")
-    group.add_argument("--ray", metavar="ADDRESS", help="score trials on this Ray cluster")
+    add_ray(parser)
     add_student(parser)
     add_generate_options(parser)
 

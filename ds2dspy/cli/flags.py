@@ -1,6 +1,7 @@
-"""The flags of `generate`, which other commands share. `Options` checks their values."""
+"""The flags that commands share. `Options` and `StudentOptions` check their values."""
 
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser, Namespace
+from typing import Any
 
 from ds2dspy.records import FORMAT_NAMES
 
@@ -44,9 +45,7 @@ def add_limits(parser: ArgumentParser) -> None:
     group.add_argument("--timeout", metavar="SECONDS", help="the longest wait for one reply")
     group.add_argument("--max-calls", metavar="K", help="send at most this many requests")
     group.add_argument("--max-cost", metavar="USD", help="spend at most this much")
-    group.add_argument(
-        "--price", type=lambda text: text.split(","), metavar="IN,OUT", help="dollars per million tokens (from a table)"
-    )
+    group.add_argument("--price", type=commas, metavar="IN,OUT", help="dollars per million tokens (from a table)")
 
 
 def add_settings(parser: ArgumentParser) -> None:
@@ -71,3 +70,41 @@ def add_generate_options(parser: ArgumentParser) -> None:
     add_task(parser)
     add_model(parser)
     add_settings(parser)
+
+
+class _Training(Action):
+    """Gathers the training flags in one table."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, flag: str | None = None) -> None:
+        vars(namespace).setdefault("training", {})[self.dest] = value
+
+
+def add_student(parser: ArgumentParser) -> None:
+    """The flags of `StudentOptions`."""
+    group = parser.add_argument_group("the student")
+    group.add_argument("--scorer", metavar="NAME", help="fewshot shows it rows, finetune trains it on them (fewshot)")
+    group.add_argument(
+        "--student",
+        metavar="M",
+        help="named like a generator; for finetune, a Hub id or a folder (an embedded SmolLM2-360M)",
+    )
+    group.add_argument("--student-base-url", metavar="URL", help="its server; the key is in DS2DSPY_STUDENT_API_KEY")
+    group.add_argument("--student-price", type=commas, metavar="IN,OUT", help="dollars per million tokens")
+    group.add_argument("--student-max-tokens", metavar="K", help="its longest reply (512)")
+    group.add_argument("--columns", metavar="MAP", help="a benchmark file's columns, as question=Prompt,answer=Key")
+    group.add_argument("--shots", metavar="K", help="fewshot: rows shown before each item (4)")
+    for flag, metavar, text in [
+        ("--epochs", "E", "passes over the rows"),
+        ("--learning-rate", "LR", "the peak learning rate"),
+        ("--batch-size", "B", "rows in one step"),
+        ("--device", "NAME", "cuda, mps or cpu"),
+    ]:
+        group.add_argument(flag, action=_Training, metavar=metavar, help=f"finetune: {text} (chosen to suit)")
+
+
+def add_ray(parser: ArgumentParser) -> None:
+    parser.add_argument("--ray", metavar="ADDRESS", help="train students on a Ray cluster: local, auto or HOST:PORT")
+
+
+def commas(text: str) -> list[str]:
+    return text.split(",")

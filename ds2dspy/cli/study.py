@@ -3,8 +3,7 @@
 from argparse import ArgumentParser
 from typing import TYPE_CHECKING, Any
 
-from ds2dspy.cli.evaluate import add_student
-from ds2dspy.cli.flags import add_model
+from ds2dspy.cli.flags import add_model, add_ray, add_student, commas
 from ds2dspy.errors import Stopped
 
 if TYPE_CHECKING:
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("recipe", metavar="RECIPE", help="a TOML file, such as those in optimize/")
     parser.add_argument("--out", required=True, metavar="DIR", help="the study's folder; the same command resumes")
-    parser.add_argument("--ray", metavar="ADDRESS", help="train the students on this Ray cluster")
+    add_ray(parser)
     parser.add_argument("--generate-only", action="store_true", help="write each arm's rows, and score none yet")
     group = parser.add_argument_group("in place of the recipe's")
     group.add_argument("--task", help="a description in quotes, a task file or a preset")
@@ -22,8 +21,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--format", metavar="F", help="the answer format (the task's, or else the benchmark's)")
     group.add_argument("--limit", metavar="K", help="test on this many items, drawn at random")
     group.add_argument("--corpus", action="append", metavar="SRC", help="text to retrieve keywords from")
-    for flag, text in [("--rows", "rows in each arm"), ("--seeds", "for generating"), ("--training-seeds", "")]:
-        group.add_argument(flag, type=lambda text: text.split(","), metavar="A,B", help=text or "for each dataset")
+    for flag, text in [
+        ("--rows", "rows in each arm"),
+        ("--seeds", "for generating"),
+        ("--training-seeds", "for each dataset"),
+    ]:
+        group.add_argument(flag, type=commas, metavar="A,B", help=text)
     group.add_argument("--max-tokens", metavar="K", help="the generator's longest reply")
     add_model(parser)
     add_student(parser)
