@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from ds2dspy.cli.display import printable
 from ds2dspy.errors import Stopped, UserError
 
 COMMANDS = [
@@ -82,7 +83,6 @@ def _stop_on_signals() -> None:
 
 
 def _say(message: str, status: int) -> int:
-    from ds2dspy.cli.display import printable
 
     print(printable(message), file=sys.stderr)
     return status

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from ds2dspy.cli.display import live, printable
 from ds2dspy.cli.flags import add_generate_options, add_ray, add_student
 from ds2dspy.cli.generate import finish
 
@@ -27,7 +28,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(**arguments: Any) -> None:
-    from ds2dspy.cli.display import live, printable
     from ds2dspy.compile import compile_program
 
     with live() as watch:

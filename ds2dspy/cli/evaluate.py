@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from ds2dspy.cli.display import dollars, live, printable
 from ds2dspy.cli.flags import add_limits, add_student
 
 
@@ -23,7 +24,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(**arguments: Any) -> None:
     from ds2dspy.api import evaluate_dataset
-    from ds2dspy.cli.display import live, printable
 
     with live() as watch:
         result = evaluate_dataset(**arguments, watch=watch)
@@ -48,7 +48,7 @@ def _lines(summary: dict[str, Any]) -> list[str]:
         lines.append(f"  {'Guessing':<20}{summary['chance']:6.1%}")
     lines.append(f"  {'Overlap':<20}{summary['overlapping_rows']:6,} rows overlap the benchmark and were left out")
     if usage := summary["usage"]:
-        cost = "" if usage["cost"] is None else f", ${usage['cost']:,.4f}"
+        cost = "" if usage["cost"] is None else f", {dollars(usage['cost'])}"
         lines.append(
             f"  {'Usage':<20}{usage['calls']:6,} calls, {usage['tokens']:,} tokens{cost}, stored ones included"
         )

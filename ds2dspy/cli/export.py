@@ -3,6 +3,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from ds2dspy.cli.display import live
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="the folder of a run")
@@ -17,7 +19,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(**arguments: Any) -> None:
-    from ds2dspy.cli.display import live
     from ds2dspy.output.export import export
 
     with live():

@@ -4,6 +4,7 @@ import shlex
 from argparse import ArgumentParser
 from typing import TYPE_CHECKING, Any
 
+from ds2dspy.cli.display import dollars, live
 from ds2dspy.cli.flags import add_generate_options
 from ds2dspy.errors import Stopped
 
@@ -18,7 +19,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(**arguments: Any) -> None:
     from ds2dspy.api import generate
-    from ds2dspy.cli.display import live
 
     with live() as watch:
         result = generate(**arguments, watch=watch)
@@ -31,7 +31,7 @@ def finish(run: "Run") -> None:
     counts, usage, settings = summary["counts"], summary["usage"], summary["settings"]
     inferred = ", inferred from the description" if summary["format_inferred"] else ""
     retrieval = "off. To turn it on, add --corpus with a file, a folder, wikipedia or pile."
-    cost = "price unknown" if usage["cost"] is None else f"${usage['cost']:,.4f}"
+    cost = "price unknown" if usage["cost"] is None else dollars(usage["cost"])
     new = summary["this_command"]["calls"]
     lines = {
         "Format": f"{run.task.format}{inferred}",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
+from ds2dspy.cli.display import dollars, live, printable
 from ds2dspy.cli.flags import add_generate_options
 from ds2dspy.errors import Stopped
 from ds2dspy.records import Candidate
@@ -24,7 +25,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(**arguments: Any) -> None:
     from ds2dspy.api import preview
-    from ds2dspy.cli.display import live, printable
 
     with live() as watch:
         result = preview(**arguments, watch=watch)
@@ -35,7 +35,7 @@ def run(**arguments: Any) -> None:
     lines.append(
         f"Kept {len(result.rows):,} of {len(result.candidates):,} candidates, in the format {result.task.format}. "
         f"Paid for {paid['calls']:,} calls, {paid['tokens']:,} tokens"
-        + ("." if paid["cost"] is None else f", {_dollars(paid['cost'])}.")
+        + ("." if paid["cost"] is None else f", {dollars(paid['cost'])}.")
     )
     if result.estimate:
         lines += _estimated(result.estimate)
@@ -77,7 +77,7 @@ def _estimated(estimate: "Estimate") -> Iterator[str]:
     for label, (low, likely, high) in [("Calls", estimate.calls), ("Tokens", estimate.tokens)]:
         yield f"  {label:<8}{low:,.0f} to {high:,.0f}, likely {likely:,.0f}"
     if estimate.cost:
-        yield "  Cost    {0} to {2}, likely {1}".format(*map(_dollars, estimate.cost))
+        yield "  Cost    {0} to {2}, likely {1}".format(*map(dollars, estimate.cost))
     else:
         yield "  Cost    unknown. Give the price as --price IN,OUT, in dollars per million tokens."
     if estimate.seconds:
@@ -86,10 +86,6 @@ def _estimated(estimate: "Estimate") -> Iterator[str]:
     else:
         yield "  Time    unknown, since the replies came from the store. A larger --sample times new ones."
     yield "A few rows can't show duplicates or rate limits, which grow with --rows. --max-cost is a hard cap."
-
-
-def _dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 1 or amount == 0 else f"${amount:.4f}"
 
 
 def _duration(seconds: float) -> str:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 from typing import TYPE_CHECKING, Any
 
+from ds2dspy.cli.display import live, printable
 from ds2dspy.cli.flags import add_model, add_ray, add_student, commas
 from ds2dspy.errors import Stopped
 
@@ -33,7 +34,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(**arguments: Any) -> None:
-    from ds2dspy.cli.display import live, printable
     from ds2dspy.optimize.study import run_study
 
     with live() as watch:
