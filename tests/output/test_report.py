@@ -162,3 +162,10 @@ def test_the_command(tmp_path, capsys):
     shutil.copy(folder / "run.json", folder / "study.json")
     assert main(["report", str(folder)]) == 2
     assert "study.json is damaged" in capsys.readouterr().err
+
+
+def test_new_numbers_in_one_template_are_not_shown_as_diversity(generate):
+    run = generate(rows=2)
+    rows = [row | {"question": f"Ann has {at} pens"} for at, row in enumerate(run.rows)]
+    (run.folder / "dataset.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert '<p class="big">50.0%</p>' in page_of(run)

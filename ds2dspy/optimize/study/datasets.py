@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ds2dspy.errors import Stopped
+from ds2dspy.evaluate.diversity import distinct_bigrams, verb_noun_pairs
 from ds2dspy.files import json_line, replacing
-from ds2dspy.optimize.study.diversity import distinct_bigrams, verb_noun_pairs
 from ds2dspy.optimize.study.existing import Existing, Line
 from ds2dspy.optimize.study.recipe import Arm
 from ds2dspy.program import DS2Instruct

@@ -1,10 +1,10 @@
 """The facts of a dataset: what was dropped and why, and what the kept rows are like."""
 
 from collections import Counter
-from itertools import pairwise
 from statistics import median
 from typing import Any
 
+from ds2dspy.evaluate.diversity import distinct_bigrams
 from ds2dspy.evaluate.stats import accuracy
 from ds2dspy.output.report.charts import Point
 from ds2dspy.output.report.subject import KEPT, Census, Subject
@@ -21,6 +21,7 @@ REASONS = {
     "missing_reference": "refers to a figure or text that is absent",
     "unreadable": "no sample had a readable answer",
     "cut_off": "the reply reached the token limit",
+    "prompt_too_long": "the prompt did not fit the model's context",
     "empty": "the reply was empty",
     "filtered": "the provider's content filter stopped the reply",
     "failed": "the server ended the reply with an error",
@@ -79,12 +80,11 @@ def _agreement(census: Census) -> dict[str, tuple[int, int]]:
 
 
 def _diversity(questions: list[str]) -> dict[str, Any]:
-    worded = [words(question[:2000]) for question in questions]
-    pairs = [pair for each in worded for pair in pairwise(each)]
+    starts = [question[:2000] for question in questions]
     return {
         "compared": len(questions),
-        "openings": _commonest(Counter(" ".join(each[:3]) for each in worded)),
-        "distinct_pairs": len(set(pairs)) / max(len(pairs), 1),
+        "openings": _commonest(Counter(" ".join(words(start)[:3]) for start in starts)),
+        "distinct_pairs": distinct_bigrams(starts) or 0.0,
     }
 
 
