@@ -1,4 +1,3 @@
-import json
 import pickle
 import shutil
 import subprocess
@@ -162,7 +161,7 @@ def test_it_reports_progress_and_leaves_no_other_trace(tiny, tmp_path, monkeypat
 
 
 def test_the_scorer_is_light_until_it_is_used():
-    code = "import sys, ds2dspy.evaluate.finetune as f; f.Finetune('a/b').describe(); sys.exit('torch' in sys.modules)"
+    code = "import sys, ds2dspy.evaluate.finetune as f; f.Finetune('a/b'); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -172,7 +171,7 @@ def test_its_identity_is_small_and_holds_in_another_folder(tiny, monkeypatch):
     used.check()
     used.answer([], PROMPTS)
     assert len(pickle.dumps(used)) < 1000
-    assert json.loads(json.dumps(used.describe())) == scorer(tiny).describe() != scorer(tiny, rank=4).describe()
+    assert vars(pickle.loads(pickle.dumps(used))) == vars(scorer(tiny)) != vars(scorer(tiny, rank=4))
 
 
 @pytest.mark.parametrize(

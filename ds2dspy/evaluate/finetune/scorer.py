@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 from threading import Lock
-from typing import Any
 
 from ds2dspy.errors import require
 from ds2dspy.evaluate.finetune.settings import Training
@@ -23,10 +22,6 @@ class Finetune:
         path = Path(name).expanduser()
         self.student = str(path.resolve()) if name and path.exists() else name
         self.settings = settings
-
-    def describe(self) -> dict[str, Any]:
-        """What tells this scorer from another, as plain JSON values."""
-        return {"kind": "finetune", "student": self.student, "settings": self.settings.model_dump()}
 
     def check(self) -> None:
         """Raise `UserError` unless the student can be trained here. Fetches no weights."""

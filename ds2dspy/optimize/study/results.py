@@ -17,9 +17,8 @@ from ds2dspy.optimize.study.section import Section
 from ds2dspy.optimize.study.vote_curve import VotePoint
 from ds2dspy.output.export.writers import write_csv
 from ds2dspy.output.report import write_report
+from ds2dspy.output.report.study import FORMAT_VERSION
 from ds2dspy.session import Session
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
