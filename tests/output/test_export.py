@@ -157,7 +157,19 @@ def test_no_cell_turns_into_a_formula(run, tmp_path):
         assert [line["question"] for line in csv.DictReader(file)] == ["'" + text for text in risky] + plain
 
 
-@pytest.mark.parametrize("name", ["dataset.jsonl", "Samples.jsonl", "run.json", "replies.sqlite", "evaluations/x/y"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "dataset.jsonl",
+        "Samples.jsonl",
+        "run.json",
+        "replies.sqlite",
+        "evaluations/x/y",
+        "compile.json",
+        "study.journal",
+        "scores/x.json",
+    ],
+)
 def test_a_run_s_own_files_are_never_replaced(run, made, tmp_path, name):
     (tmp_path / "link").symlink_to(run.folder)
     for source, to in [(run, run.folder / name), (made, tmp_path / "link" / name)]:

@@ -18,7 +18,17 @@ from ds2dspy.seeds import digest
 
 log = logging.getLogger(__name__)
 
-_RUN_FILES = ("dataset.jsonl", "dropped.jsonl", "samples.jsonl", "keywords.jsonl", "run.json", "program.json")
+_RUN_FILES = {"dataset.jsonl", "dropped.jsonl", "samples.jsonl", "keywords.jsonl", "run.json", "program.json"}
+_RUN_FILES |= {
+    "compile.json",
+    "scores",
+    "study.json",
+    "study.journal",
+    "results.csv",
+    "summary.csv",
+    "votes.csv",
+    "arms",
+}
 _SUFFIXES = {".jsonl": ".jsonl", ".json": ".jsonl", ".csv": ".csv", ".parquet": ".parquet"}
 
 
