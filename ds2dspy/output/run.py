@@ -47,14 +47,17 @@ class Run:
         path = self.folder / f"{name}.jsonl"
         if not path.exists():
             raise UserError(f"{self.folder} has no {path.name} yet. Run `ds2dspy generate` with it as --out.")
-        with path.open(encoding="utf-8-sig") as file:
+        # Bytes that aren't UTF-8 become surrogates, which orjson refuses, so that their line is named.
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
             for number, line in enumerate(file, 1):
                 if not line.strip():
                     continue
                 try:
                     value = orjson.loads(line)
                 except orjson.JSONDecodeError:
-                    raise UserError(f"{path}, line {number}, is not JSON. Mend it, or generate again.") from None
+                    raise UserError(
+                        f"{path}, line {number}, is not JSON in UTF-8. Mend it, or generate again."
+                    ) from None
                 if name == "dataset" and not _is_row(value):
                     raise UserError(
                         f"{path}, line {number}, is no row. A row has an id, a question, options, an answer, and "

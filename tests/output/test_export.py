@@ -232,3 +232,10 @@ def test_trl_takes_a_step(run, load, tmp_path, format):
     training.train()
     assert not training.model.lm_head.weight.equal(before)
     assert format != "verifiable" or seen[0] in {row["answer"] for row in run.rows}
+
+
+def test_a_row_saved_in_another_encoding_is_named(run, tmp_path):
+    with (run.folder / "dataset.jsonl").open("ab") as file:
+        file.write(json.dumps(run.rows[0] | {"question": "Café?"}, ensure_ascii=False).encode("cp1252"))
+    with pytest.raises(UserError, match="line 41, is not JSON in UTF-8"):
+        records(run, "messages", tmp_path)
