@@ -1,7 +1,7 @@
 """One seeded question to the model, as every stage asks it."""
 
-from contextlib import AbstractContextManager, nullcontext
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import dspy

@@ -21,7 +21,7 @@ class Stage(dspy.Module):
         return run_sync(self.aforward(*args, **kwargs))
 
 
-def about(task: Task) -> dict[str, str]:
+def about(task: Task) -> dict[str, Any]:
     """The inputs that tell a signature of the task."""
     return {"task": task.description, "language": task.language or "that of the task"}
 

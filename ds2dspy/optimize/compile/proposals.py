@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import dspy
 
@@ -59,9 +60,10 @@ class Proposer:
     def __call__(self, prompt: str, notes: str) -> str:
         """A new prompt, or `prompt` again if the proposal is of no use."""
         self.asked += 1
-        inputs = {"the_assistant": self.purpose, "current_instruction": prompt, "notes_on_its_work": f"\n{notes}"}
+        inputs: dict[str, Any] = {"task": self.task.description, "the_assistant": self.purpose}
+        inputs |= {"current_instruction": prompt, "notes_on_its_work": f"\n{notes}"}
         with self.session.generating():
-            asked = ask(self._rewrite, self.settings, ("rewrite", self.asked), task=self.task.description, **inputs)
+            asked = ask(self._rewrite, self.settings, ("rewrite", self.asked), **inputs)
             drawn = run_sync(asked)
         proposal = "" if drawn.fault else _bare(drawn.reply, max(LONGEST, len(prompt)))
         if len(words(proposal)) < 5 or self.leaks.found(proposal, known=f"{prompt} {self.task.description}"):
