@@ -119,7 +119,7 @@ def test_a_sample_that_abstains_is_never_rejected(generate, server, tmp_path, od
     def script(body):
         if not is_answering(body):
             return None
-        return odd() if body["seed"] % 2 else f"Answer: {world.total(user_of(body))}"
+        return odd() if body["seed"] % 3 == 0 else f"Answer: {world.total(user_of(body))}"
 
     server.script = script
     run = generate(rows=15, draw_all=True)
