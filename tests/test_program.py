@@ -88,6 +88,12 @@ def test_format_and_language_are_inferred(generate, server):
     assert all("Language: Spanish" in system_of(body) for body in server.requests[1:])
 
 
+@pytest.mark.parametrize(("reply", "language"), [("text\nGerman", "German"), ("Format: text\nLanguage: English", None)])
+def test_the_language_as_small_models_give_it(generate, server, reply, language):
+    server.script = lambda body: reply if not server.requests[1:] else None
+    assert generate("Fragen nach Hauptstädten", rows=1).task.language == language
+
+
 def test_a_format_that_cannot_be_inferred_is_asked_for(generate, server):
     server.script = lambda body: "Who knows."
     with pytest.raises(ds2dspy.UserError, match="--format"):

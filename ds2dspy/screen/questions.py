@@ -58,6 +58,18 @@ _TEXT = re.compile(
     + r"|\b(?:according to|based on|in|from) the (?:passage|excerpt|article|abstract|text|table)\b(?! of)",
     re.I,
 )
+_DOUBT = re.compile(
+    r"\b(?:not|n['’]t) (?:one of|among|listed (?:in|among)) the (?:\w+ )?(?:options|choices)"
+    r"|\bnone of the (?:\w+ ){0,2}(?:options|choices) (?:\w+ )?match|\bclosest (?:option|choice)\b"
+    r"|\b(?:question|problem) (?:does not|doesn['’]t) (?:provide|give|specify)\b"
+    r"|\b(?:mistake|error|typo) in the (?:question|problem|options)\b",
+    re.I,
+)
+
+
+def doubts_the_question(response: str) -> bool:
+    """A solver that finds a fact missing, or no option right, tends to answer anyway. So do the other samples."""
+    return bool(_DOUBT.search(response))
 
 
 def read_questions(reply: str) -> list[Question]:
@@ -67,7 +79,9 @@ def read_questions(reply: str) -> list[Question]:
 
 
 def _read(block: str) -> Question:
-    inside, *after = re.split(r"(?i)</?question\s?\d?>", re.sub("<br ?/?>", "\n", block[: 4 * MAX_LENGTH]), maxsplit=1)
+    inside, *after = re.split(
+        r"(?i)</?question\s?\d?>", re.sub("<br ?/?>|</?options?>", "\n", block[: 4 * MAX_LENGTH]), maxsplit=1
+    )
     text = _PREAMBLE.sub("", re.sub(r"(?<=[.?])>\Z", "", inside.strip()))
     text, options = _split_options(_AFTERWORD.split(text, maxsplit=1)[0])
     if not options and after:  # some writers close the tag before the options

@@ -12,19 +12,17 @@ _KEYWORD_LIST = "Reply with a numbered list of keywords, each a noun phrase of o
 
 
 class DescribeTask(dspy.Signature):
-    """You set up a dataset of questions. Choose the answer format that suits its task:
-    choice: the task asks for multiple-choice or exam questions with options
-    yes_no_maybe: the answer is yes, no or maybe
-    number: the answer is one number, as in word problems and calculations
-    math: the answer is an exact expression, as in algebra, calculus or competition mathematics
-    text: the answer is a name, a date, a term or another short phrase
-    open: the answer is an explanation, advice or other prose"""
+    """Say what kind of answer the described questions have. Use one of these names:
+    number: one number, as in word problems and arithmetic
+    choice: one of several options, as in multiple-choice tests, or questions on what is known about a subject
+    open: advice, an explanation or other prose
+    text: a name, a place or a date
+    yes_no_maybe: yes, no or maybe
+    math: an exact expression, only for algebra, geometry, calculus and other pure mathematics"""
 
     description: str = dspy.InputField()
-    setup: str = dspy.OutputField(
-        desc="Reply with two lines:\nFormat: <its name>\nLanguage: <the language that the description is written "
-        "in, or asks for>"
-    )
+    wanted: str = dspy.InputField()
+    setup: str = dspy.OutputField(desc="Reply with two lines:\nFormat: <its name>\nLanguage: <the language>")
 
 
 class SeedKeywords(dspy.Signature):

@@ -12,7 +12,8 @@ from ds2dspy.stages.stage import Stage, unusable
 from ds2dspy.task import Task
 
 _FORMAT = re.compile(rf"(?:format|\A)\W*(?:multiple.)?({'|'.join(FORMAT_NAMES).replace('_', '.')})\b", re.I)
-_LANGUAGE = re.compile(r"language\W+(\w[\w ]{1,30})", re.I)
+_LANGUAGE = re.compile(r"(?:language\W*:\W*|\n\s*(?=\w+\Z))(\w[\w ]{1,30})", re.I)
+WANTED = "the format's name from the list, and the language that this description is written in"
 
 
 class TaskReader(Stage):
@@ -27,10 +28,12 @@ class TaskReader(Stage):
             return dspy.Prediction(task=task)
         # Greedy and unseeded: runs that differ in their seed must not differ in their format.
         settings = self.settings.changed(seed=0, temperature=0)
-        setup = await ask(self.describe, settings, "setup", description=task.description)
+        setup = await ask(self.describe, settings, "setup", description=task.description, wanted=WANTED)
         reply = "" if setup.fault else setup.reply
         format, language = _FORMAT.search(reply), _LANGUAGE.search(reply)
         if not (task.format or format):
             raise unusable("answer format", setup, f"Name one with --format: {', '.join(FORMAT_NAMES)}.")
         found = {"format": format and format[1], "language": language and language[1].strip()}
+        if found["language"] == "English" and not task.description.isascii():
+            found["language"] = None  # small models say so of any text; the prompts then point to the task itself
         return dspy.Prediction(task=task.changed(**{name: getattr(task, name) or found[name] for name in found}))

@@ -11,6 +11,7 @@ from ds2dspy.answers import Tally, arrange, flaw, get_format, tally, votes_neede
 from ds2dspy.lm.ask import ask
 from ds2dspy.lm.loop import together
 from ds2dspy.records import Question, Sample
+from ds2dspy.screen.questions import doubts_the_question
 from ds2dspy.seeds import seed_of
 from ds2dspy.settings import Settings
 from ds2dspy.signatures import AnswerWithVote, GroupByConclusion
@@ -51,6 +52,8 @@ class Voter(Stage):
         prompt = format.ask(question.text, options)
         drawn = await ask(self.answer, self.settings, (question.text, number), **about(task), question=prompt)
         fault = drawn.fault or flaw(drawn.reply, prompt)
+        if not fault and (options or format.computed) and doubts_the_question(drawn.reply):
+            fault = "doubted"
         answer = None if fault else format.read(drawn.reply, options)
         vote = chr(ord("A") + order[ord(answer) - ord("A")]) if answer and order else answer
         return Sample(

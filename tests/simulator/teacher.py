@@ -29,7 +29,9 @@ class Teacher:
         system = messages[0]["content"] if messages[0]["role"] == "system" else ""
         user = messages[-1]["content"]
         if "Format: <its name>" in system:
-            format = next((name for cue, name in FORMAT_CUES.items() if cue in user.lower()), "number")
+            format = next(
+                (name for cue, name in FORMAT_CUES.items() if cue in field("Description", user).lower()), "number"
+            )
             return f"Format: {format}\nLanguage: English"
         if "numbered list of keywords" in system:
             return list_keywords(user, rng)

@@ -75,6 +75,7 @@ def test_yes_no_and_maybe_are_steered(generate):
         (lambda body: completion("First 12 + 7 = 19.\nAnswer: 19", "length"), "cut_off"),
         (lambda body: "I add them up again. " * 30 + "\nAnswer: 19", "looping"),
         (user_of, "echo"),
+        (lambda body: "The problem does not give the price, so I take 1.\nAnswer: 19", "doubted"),
         (lambda body: "Hard to say, perhaps ask 3 friends.", "unreadable"),
     ],
 )
