@@ -1,7 +1,7 @@
 """What every answer format does: ask, read, compare."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from ds2dspy.answers.statements import Statement, lines_of, statements
@@ -29,12 +29,29 @@ class Format(ABC):
     def read(self, response: str, options: Sequence[str] = ()) -> str | None:
         """The final answer, or None if there is none or it is ambiguous."""
         lines = lines_of(response)
+        stated = self._stated(lines, options)
+        for statement, answer in stated:
+            if answer and statement.force == "passing":
+                # Against an answer line or a box, there is no telling a remark from a change of mind.
+                marked = next((other for each, other in stated if each.kind != "phrase"), None)
+                if marked and self.split(marked)[0] != self.split(answer)[0]:
+                    return None
+            return answer or None
+        return (self.infer(lines, options) or None) if lines else None
+
+    def _stated(self, lines: list[str], options: Sequence[str]) -> Iterator[tuple[Statement, str | None]]:
+        """The statements that try to give an answer, the last one first, and the asides after all others."""
+        asides = []
         for statement in islice(statements(lines), 50):
             answer = self.parse(statement, options) if statement.text else UNCLEAR
             # "The answer is easy to check" states nothing, but "Answer: unknown" is the last word.
-            if answer is not None or statement.kind == "label":
-                return answer or None
-        return (self.infer(lines, options) or None) if lines else None
+            if answer is None and statement.kind != "label":
+                continue
+            if statement.force == "aside":
+                asides.append((statement, answer))
+            else:
+                yield statement, answer
+        yield from asides
 
     @abstractmethod
     def parse(self, statement: Statement, options: Sequence[str]) -> str | None:

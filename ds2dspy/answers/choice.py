@@ -9,7 +9,7 @@ from ds2dspy.answers.statements import DOUBT, LONGEST, Statement, first_sentence
 
 _OPTION = "option|choice|letter|opci[oó]n|opção|opzione|alternativa|вариант|选项|選項|選択肢"
 _FILLER = re.compile(
-    rf"(?:[\s$*_\"'“«「:>-]|\\boxed\{{|(?:the|la|die|a) (?={_OPTION})|l'|{_OPTION}"
+    rf"(?:[\s$*_\"'“«「:>-]|\\boxed\{{|(?:the|la|die|a) (?={_OPTION})|la (?=\(?[A-Z]\b)|l'|{_OPTION}"
     r"|(?:most likely|likely|probably|clearly|therefore|thus|then|indeed|actually|still|definitely)\b,?)*",
     re.I,
 )

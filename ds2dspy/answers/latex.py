@@ -68,7 +68,8 @@ class Math(Format):
         letters = set(_VARIABLE.findall(f"{a} {b}"))
         if len({letter.lower() for letter in letters}) < len(letters):  # it also takes R for r
             return False
-        return not (whole_quantity(a) and whole_quantity(b)) and equal(a, b)
+        numbers = "," not in a + b and whole_quantity(a) and whole_quantity(b)  # 2,3 is a list here
+        return not numbers and equal(a, b)
 
 
 def _inside(span: re.Match[str]) -> str:

@@ -4,11 +4,15 @@ import re
 from collections.abc import Sequence
 
 from ds2dspy.answers.base import UNCLEAR, Format
-from ds2dspy.answers.quantity import Quantity, quantities, whole_quantity, without_latex
+from ds2dspy.answers.quantity import DIRECTION, Quantity, quantities, whole_quantity, without_latex
 from ds2dspy.answers.statements import DOUBT, LONGEST, TAIL, Statement, first_sentence, last_sentence, plain, unwrap
 
 _NAMES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_WORDS = {word: value for value, word in enumerate(f"{_NAMES} seventeen eighteen nineteen twenty".split())}
+_WORDS = {word: value for value, word in enumerate(f"{_NAMES} seventeen eighteen nineteen".split())}
+_TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
+_WORDS |= {word: 10 * value for value, word in enumerate(_TENS.split("|"), 2)}
+_SPELLED = re.compile(rf"(?a:(?:({_TENS})[- ])?({'|'.join(_WORDS)}))\b")
+_COUNTED = re.compile(r"\d+ (?!hal[fv]|third|quarter|\w+ths?$)[a-z]+")
 _ROUGHLY = r"about|approximately|approx\.|around|roughly|exactly|simply|just|therefore|thus|still"
 _ABOUT = rf"(?:[\s(\[\"'*_~≈:$约約]|(?:{_ROUGHLY})(?!\w),?)*+"
 _LEADS = re.compile(_ABOUT, re.I)
@@ -16,13 +20,29 @@ _CONCLUDES = re.compile(
     rf"(?:\b(?:is|are|was|were|be|equals|es|son|est|sont|ist|sind|é|è)|[=≈:是为為は]){_ABOUT}$", re.I
 )
 _THEREFORE = re.compile(r"(?:so|thus|therefore|hence|in total|altogether|finally)\b|所以|因此", re.I)
-_BOUND = re.compile(r"(?:\b(?:than|least|most|between|over|under|either)|[<>≤≥±√^*/×+]) ?$|\\[a-z]")
-_GOES_ON = re.compile(r" ?(?:[-+*/×÷^=] ?(?:$|[\d($])|[±√π\\]|pi\b|or (?:more|less|fewer)\b)|[a-z]\b|:\d|[.,]\d|!\S")
+# What comes before or after a number and makes the answer something other than that number.
+_BOUND = re.compile(
+    r"(?:\b(?:than|least|most|between|over|under|either|half|twice|double|triple)|[<>≤≥±√^*/×+]"
+    r"|\b(?:half|third|quarter|fourth|fifth|tenth|root|square)s? of) ?$|\\[a-z]",
+    re.I,
+)
+_GOES_ON = re.compile(
+    r" ?(?:[-+*/×÷^=] ?(?:$|[\d($])|[±√π\\]|pi\b|or (?:more|less|fewer)\b)|[a-z]\b|:\d|[.,]\d|!\S"
+    r"| (?:dozen|thousand|million|billion|squared|cubed|(?:\w+ )?and \w+[ -](?:half|third|quarter))"
+    r"| (?:(?:\w+ )?out of|times|plus|over|divided by) \d| (?:in|of) \d{1,3}\W*$"
+)
+_BOOKED = re.compile(r"\([$€£¥₹] ?\d[^()]*\)|[$€£¥₹] ?\(\d")  # to an accountant, ($500) is negative
+_TWO_UNKNOWNS = re.compile(r"[^\W\d][\w ]{0,20}=[^=]*(?:[,;] ?| and | or )[^\W\d][\w ]{0,20}=")
+_SETTING = re.compile(
+    r"\b(?:after|in|over|during|for) \d+ (?:second|minute|hour|day|week|month|year)s?"
+    r"(?:,| (?=(?:he|she|it|they|there|the)\b))(?=.*\d)",
+    re.I,
+)
 _JOINS = re.compile(
     r"(?:[\s,;&~–-]|\b(?:and|to|y|et|und)\b)*|.*(?:\b(?:or|o|ou|oder|или)\b|或)\D{0,15}|(?: \w+)?,? and "
 )
 _REASON = re.compile(r",? (?:because|since|which|as|so|after|when|not)\b|; (?=\D)| [-–—] (?=[A-Za-z]{2})")
-_ASIDE = re.compile(r"<<[^<>]*>>|(?<=\S) \((?!or\b)[^()]*\)(?! ?[-+*/×=])")
+_ASIDE = re.compile(rf"<<[^<>]*>>|(?<=\S) \((?!or\b|{DIRECTION}\))[^()]*\)(?! ?[-+*/×=])")
 _EITHER_WAY = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![.,]?\d)")
 _DECIMAL_COMMA = re.compile(r"(?<![\d,.(\[{])\d+(?:\.\d{3})*,\d\d?(?![\d)\]}]|,\d)|\b0,\d")
 _COMMA_LANGUAGE = re.compile(
@@ -43,9 +63,12 @@ class Number(Format):
         text = without_latex(unwrap(statement.text))
         if whole := whole_quantity(text):
             return _written(whole)
-        text = _REASON.split(first_sentence(_ASIDE.sub("", text)), maxsplit=1)[0]
-        if (word := text.strip(". ").lower()) in _WORDS:
-            return str(_WORDS[word])
+        if _BOOKED.match(text) or _TWO_UNKNOWNS.match(text):
+            return UNCLEAR
+        text = _REASON.split(_without_setting(first_sentence(_ASIDE.sub("", text))), maxsplit=1)[0]
+        digits = _in_digits(text.strip(". ").lower())
+        if digits and (whole_quantity(digits) or (statement.kind != "phrase" and _COUNTED.fullmatch(digits))):
+            return _only(digits)
         opening = next(quantities(text), None)
         leads = opening and _LEADS.fullmatch(re.sub(r"^[A-Za-z] ?=", "", text[: opening.start]))
         if not leads and statement.kind == "phrase":
@@ -53,11 +76,12 @@ class Number(Format):
         return _only(re.split("[=≈]", text)[-1], may_go_on=bool(leads))
 
     def infer(self, lines: list[str], options: Sequence[str]) -> str | None:
-        sentence = _ASIDE.sub("", without_latex(last_sentence(lines)))
+        sentence = _without_setting(_ASIDE.sub("", without_latex(last_sentence(lines))))
         found = list(quantities(sentence))
         if (
             not found
             or DOUBT.search(sentence)
+            or _TWO_UNKNOWNS.match(sentence)
             or re.match(r"(?i:step |first\b|next\b|then\b|now\b|let)|\d+[.)] ", sentence)
         ):
             return None
@@ -87,6 +111,21 @@ class Number(Format):
 
 def _written(quantity: Quantity) -> str:
     return quantity.value and f"{quantity.value} {quantity.unit}".strip()
+
+
+def _in_digits(text: str) -> str | None:
+    """The text with digits for the number below a hundred that it opens with, if it opens with one in words."""
+    spelled = _SPELLED.match(text)
+    return spelled and f"{sum(_WORDS[word] for word in spelled.groups() if word)}{text[spelled.end() :]}"
+
+
+def _without_setting(sentence: str) -> str:
+    """Without an opening such as "After 3 days,", whose number is not the answer."""
+    setting = _SETTING.search(sentence, 0, LONGEST)
+    opening = sentence[: setting.start()] if setting else ""
+    if setting and (not opening or _THEREFORE.fullmatch(opening.rstrip(", "))):
+        return opening + sentence[setting.end() :]
+    return sentence
 
 
 def _only(text: str, may_go_on: bool = False) -> str | None:

@@ -26,7 +26,7 @@ _UNIT_SPELLINGS = (
     "mL|ml|milliliter|millilitre; L|l|liter|litre; gallons|gal|gallon; quarts|quart; pints|pint; cups|cup;"
     "mol|mole; mmol; J|joule; kJ|kilojoule; MJ; cal|calorie; kcal; eV; keV; MeV; W|watt; mW; kW|kilowatt; MW; kWh;"
     "N|newton; kN; Pa|pascal; kPa; MPa; atm; V|volt; mV; kV; A|amp|ampere; mA; Ω|ohm; kΩ; Hz|hertz; kHz; MHz; GHz;"
-    "M; mM; bits|bit; bytes|byte; KB|kB; MB; GB; TB; dozen"
+    "M; mM; bits|bit; bytes|byte; KB|kB; MB; GB; TB"
 )
 _UNITS = {
     spelling: spellings[0]
@@ -43,6 +43,7 @@ _QUANTITY = re.compile(
     r"(?<![A-Za-z\d.^_])(?P<sign>(?<![\d)])[-–+] ?|(?i:negative|minus) )?"
     r"(?:(?P<currency>[$€£¥₹]|USD|EUR) ?)?(?P<inner>-)?"
     rf"(?:(?P<whole>\d+) (?:and )?(?=\d+/\d))?(?P<top>{_NUMERAL})(?: ?/ ?(?P<bottom>-?(?:{_NUMERAL})))?"
+    r"(?P<half> and (?:a|one)[ -]half)?"
     r"(?:(?:[eE]| ?[×x*·] ?10\^)\(?(?P<exponent>[-+]?\d+)\)?|\^\(?(?P<power>-?\d+)\)?)?"
     rf"(?: ?(?P<scale>(?ai:{'|'.join(_SCALES)}))s?(?![A-Za-z/])|(?P<short>[kKMB])\b|(?:st|nd|rd|th)\b)?"
 )
@@ -50,6 +51,13 @@ _NAME = r"° ?[CF]\b|(?i:degrees [cf]\w+|per cent|basis points?)|[%$€£¥₹¢
 _UNIT = re.compile(
     rf"[ -]?(?:(?P<shape>square|sq\.?|cubic) )?(?P<name>{_NAME})(?P<power>\^-?\d)?"
     r"(?:(?: ?/ ?| per )(?P<per>[^\W\d_]+)(?P<per_power>\^\d)?)?"
+)
+_UP = "profit|gain(?:s|ed)?|increase[sd]?|rises?|rose|surplus"
+_DOWN = "loss|loses?|lost|decrease[sd]?|declined?|drop(?:s|ped)?|falls?|fell|reduction|deficit"
+DIRECTION = rf"(?i:{_UP}|(?P<down>{_DOWN}))"
+_DIRECTION_BEFORE = re.compile(rf"\b{DIRECTION}(?: of| by)?(?: about)? $")
+_DIRECTION_AFTER = re.compile(
+    rf" \(?(?:net )?(?:{DIRECTION}\b(?<!drops)|(?:up|more|higher|(?P<less>down|less|fewer|lower))\b(?! [a-z]))\)?"
 )
 _FRACTION = re.compile(r"\\[dtc]?frac ?(?:\{ ?(-?[\d.,]+) ?\}|(\d)) ?(?:\{ ?(-?[\d.,]+) ?\}|(\d))")
 _LATEX = {
@@ -87,6 +95,11 @@ def quantities(text: str) -> Iterator[Quantity]:
             unit = _UNITS.get(match["short"], "")
         elif (after := _UNIT.match(text, end)) and (named := _unit(after)):
             unit, end = unit or named, after.end()
+        if way := _DIRECTION_AFTER.match(text, end):
+            end = way.end()
+        if way := way or _DIRECTION_BEFORE.search(text, max(0, match.start() - 20), match.start()):
+            # The direction counts as a unit. "$5 profit" is still "$5", and "$5 loss" is neither.
+            unit = f"{unit} down".strip() if way.lastgroup else unit or "up"
         try:
             value = _spell(_value(match))
         except (ArithmeticError, ValueError):
@@ -126,6 +139,8 @@ def _value(match: re.Match[str]) -> Fraction:
     value = _numeral(match["top"])
     if match["bottom"]:
         value = value / _numeral(match["bottom"]) + int(match["whole"] or 0)
+    if match["half"]:
+        value += Fraction(1, 2)
     if match["scale"]:
         exponent += _SCALES[match["scale"].casefold()]
     if match["short"] == "k" or (match["short"] and match["currency"]):

@@ -30,10 +30,23 @@ _MARKER = re.compile(
 )
 _NOT_STATING = ("wrong ", "incorrect ", "</", "if the ", "whether the ", "check the ", "verify the ")
 _PLACEHOLDERS = ('X", where', 'N", where', 'yes", "Answer', 'no" or "Answer', 'maybe".')  # the instruction, quoted
+_REPORTED = re.compile(
+    r"\b(?:thinks?|thinking|thought|says?|said|believe[sd]?|assume[sd]?|guess|claims?|argues?|expects?)(?: that)? "
+    r"(?:\w+ ){1,2}$"
+)
+_SO = r"\b(?:so|thus|therefore|hence)\b"
+_SUPPOSED = re.compile(
+    rf"\b(?:if|unless|otherwise|suppose)\b|^\W*(?:{_SO},? )?(?:had|were|without|for(?! th(?:is|at|ese) reason))\b"
+)
+_CONCLUDES = re.compile(rf"^\W*{_SO}|(?:^|{_SO})\W*(?:(?:the|my|our|correct|right|best) )*$")
+CORRECTS = re.compile(
+    r"\b(?:wait|actually|oops|correction|on second thought|(?:my|i made an?) (?:mistake|error))\b|\bhowever\b.*\bso\b"
+)
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox) ?(?:\{|(?<= )(?P<bare>[^\s$]+))")
 _BRACE = re.compile(r"\\.|[{}]")
 _WRAPPER = re.compile(r"\\(?:text(?:bf|it|rm|normal|tt|sf)?|math(?:bf|rm|it|sf)|mbox|bm|boldsymbol) ?\{([^{}]*)\}")
 _DELIMITER = re.compile(r"(?<!\\)\\[()\[\]]|\$\$|</?(?:answer|b|strong|em|p|s|br)>|<\|\w+\|>")
+_ANGLED = re.compile(r"^< ?([-$]*\d+(?:,\d{3})*[^<>,]*)>\.?$")
 _POWER = re.compile("[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _VULGAR = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
 _SIGNS = str.maketrans({"−": "-", "⁄": "/", "’": "'", "٫": ".", "٬": ",", "\u200b": None, "\ufeff": None})
@@ -52,11 +65,17 @@ DOUBT = re.compile(
 )
 
 
+Force = Literal["firm", "passing", "aside"]
+"""An aside is conditional or reports what others think. A passing statement is made in mid-sentence, and
+neither concludes nor corrects."""
+
+
 class Statement(NamedTuple):
     """What follows "Answer:" (a label) or "the answer is" (a phrase), or what a box holds."""
 
     text: str
     kind: Literal["label", "phrase", "box"]
+    force: Force = "firm"
 
 
 def strip_reasoning(text: str) -> str:
@@ -83,7 +102,8 @@ def unwrap(text: str) -> str:
     """The text without LaTeX's fonts and delimiters, or tags."""
     if "\\" in text:
         text = _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", text))
-    return _DELIMITER.sub("", text).strip()
+    text = _DELIMITER.sub("", text).strip()
+    return _ANGLED.sub(r"\1", text).strip() if text.startswith("<") else text
 
 
 def lines_of(response: str) -> list[str]:
@@ -116,13 +136,14 @@ def statements(lines: list[str]) -> Iterator[Statement]:
         after = lines[number + 1 : number + 12]
         found = [
             *_boxes(line, after),
-            *_marked(line, after, opens=number == 0 and bool(after) and line[:6].lower() == "answer"),
+            *_marked(line, lines[number - 1] if number else "", after),
         ]
         yield from (statement for _, statement in sorted(found, reverse=True))
 
 
-def _marked(line: str, after: list[str], opens: bool) -> Iterator[tuple[int, Statement]]:
+def _marked(line: str, previous: str, after: list[str]) -> Iterator[tuple[int, Statement]]:
     lower = line.replace("İ", "I").lower()  # the one letter whose lower case is longer
+    opens = not previous and bool(after) and lower.startswith("answer")
     if not after and line.startswith("A: "):
         yield 0, Statement(line[3:LONGEST], "phrase")
     for marker in _MARKER.finditer(lower):
@@ -141,8 +162,28 @@ def _marked(line: str, after: list[str], opens: bool) -> Iterator[tuple[int, Sta
             or marker["hashes"]
             or before.endswith("final ")
         )
-        if text and not text.startswith(_PLACEHOLDERS) and not (opens and _SUM.search(text)):
-            yield marker.start(), Statement(text, "label" if label else "phrase")
+        if not text or text.startswith(_PLACEHOLDERS) or (opens and _SUM.search(text)):
+            continue
+        force: Force = "firm"
+        if marker["label"] is None and not marker["hashes"]:
+            force = _force(previous, lower[max(0, marker.start() - 200) : marker.start()], text)
+        yield (
+            marker.start(),
+            Statement(text, "label") if label and force != "aside" else Statement(text, "phrase", force),
+        )
+
+
+def _force(previous: str, before: str, text: str) -> Force:
+    """How much "the answer is `text`" commits to, going by the line above and the words before it."""
+    lead = re.split("[.!?] ", before)[-1]
+    if _REPORTED.search(lead) and not re.search(r"\b(?:i|we)\b", lead):
+        return "aside"
+    supposed = _SUPPOSED.search(lead) or " if " in text.partition(". ")[0]
+    if not supposed and _CONCLUDES.search(lead):
+        return "firm"
+    if CORRECTS.search(f"{previous[-200:].lower()} {before}") or lead.endswith(", so the "):
+        return "passing" if supposed else "firm"
+    return "aside" if supposed else "passing"
 
 
 def _boxes(line: str, after: list[str]) -> Iterator[tuple[int, Statement]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ class Tally:
     agreeing: tuple[int, ...]
     kept: bool
     tied: bool
+    """Whether another answer, or the same value in another unit, has as many votes."""
     to_draw: int
     """The fewest further samples that could settle the verdict."""
 
@@ -47,10 +48,14 @@ class _Group(NamedTuple):
 _NOBODY = _Group([], 0, 0)
 
 
-def vote(samples: Sequence[str | None], format: str, tau: float = 0.6, options: Sequence[str] | None = None) -> Vote:
+def vote(samples: Iterable[str | None], format: str, tau: float = 0.6, options: Sequence[str] | None = None) -> Vote:
     """Keep the top answer of `samples` if it has a share `tau` of them and is not tied. Safe on any thread."""
-    if isinstance(samples, str):
-        raise UserError("vote takes a list of samples, not one string.")
+    if isinstance(samples, str) or not isinstance(samples, Iterable):
+        raise UserError(f"vote takes a list of samples, not one {type(samples).__name__}.")
+    samples = list(samples)
+    for sample in samples:
+        if not isinstance(sample, str | None):
+            raise UserError(f"A sample is the text of a reply, or None, not {sample!r:.60}. Convert it with str().")
     reader = get_format(format)
     answers = [reader.read(sample, options or ()) if sample else None for sample in samples]
     result = tally(answers, reader, len(answers) or 1, tau)
@@ -87,7 +92,7 @@ def tally(answers: Sequence[str | None], format: Format, n: int, tau: float) -> 
     to_draw = max(0, min(left, to_lose, to_win(count, rival), to_win(top.bare, second)))
     spellings = Counter(format.label(answers[index] or "") for index in top.agreeing)
     answer = min(spellings, key=lambda each: (-spellings[each], len(each), each), default=None)
-    tied = count == rival > 0
+    tied = count == second > 0 or (top.bare < needed and count == top.rival > top.bare)
     return Tally(answer, count, tuple(top.agreeing), count >= needed and not tied, tied, to_draw)
 
 

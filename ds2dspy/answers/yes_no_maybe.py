@@ -38,9 +38,13 @@ class YesNoMaybe(Format):
     def parse(self, statement: Statement, options: Sequence[str]) -> str | None:
         # A benchmark may offer the three words under letters.
         letter = Choice().parse(statement, options) if options else None
-        if letter is None:
+        if letter is not None:
+            return letter and _leading(options[ord(letter) - ord("A")])
+        if statement.kind == "phrase":  # "that answer is false" judges an answer and gives none
             return _leading(statement.text)
-        return letter and _leading(options[ord(letter) - ord("A")])
+        return _leading(
+            re.sub(r"\b(?:(true)|false)\b", lambda word: "yes" if word[1] else "no", statement.text.lower())
+        )
 
     def infer(self, lines: list[str], options: Sequence[str]) -> str | None:
         sentences = (plain(lines[0][:LONGEST]), last_sentence(lines))

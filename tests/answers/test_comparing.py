@@ -12,7 +12,8 @@ EQUAL = {
     "number": [
         ("1234", "1,234"), ("0.5", r"\frac{1}{2}"), ("29", "$29.00"), ("1000", "1e3"), ("5 m", "5 metres"),
         ("5 m", "5"), ("50%", "50 percent"), ("$5", "5 dollars"), ("5 m^2", "5 square meters"),
-        ("60 mph", "60 miles per hour"), ("$5 per day", "$5"),
+        ("60 mph", "60 miles per hour"), ("$5 per day", "$5"), ("a profit of $5", "$5"), ("a loss of $5", "5"),
+        ("a loss of $5", "$5 loss"), ("5 more hours", "5 hours"),
     ],
     "math": [
         ("(1,4.5)", r"(1,\frac{9}{2})"), (r"\frac12", "0.5"), ("1e3", "1000"), ("x=5", "5"), (r"90^\circ", "90"),
@@ -22,11 +23,12 @@ EQUAL = {
         (r"25\%", "25"), (r"\text{(C)}", "C"), ("52_8", "52_{8}"), (r"\$18.90", "18.9"), ("6+9i", "9i+6"),
         (r"1 \pm \sqrt{2}", r"1+\sqrt{2}, 1-\sqrt{2}"), (r"2 \text{ or } 3", "3, 2"),
         (r"\begin{pmatrix} 1/2 \\ 2 \end{pmatrix}", r"\begin{pmatrix}0.5\\2\end{pmatrix}"), ("2^{10}", "1024"),
+        ("2,3", "3,2"),
         ("x+y=1", "y+x-1=0"), (r"0.1\pi", r"\frac{\pi}{10}"), ("x > 2", "2 < x"), (r"1\frac{4}{5}", r"\frac{9}{5}"),
     ],
     "text": [
         ("The Hague", "hague."), ("6/7/2019", "06/07/2019"), ("NPV (net present value)", "NPV"), ("1,000", "1000"),
-        ("self-defence", "Self defence"), ("ＡＢＣ", "abc"), ("U.S.", "US"),
+        ("self-defence", "Self defence"), ("ＡＢＣ", "abc"), ("U.S.", "US"), ("the UK", "UK"), ("No", "no"),
     ],
     "open": [("It is void.", "it is void")],
 }  # fmt: skip
@@ -38,6 +40,8 @@ UNEQUAL = {
         ("5", "-5"), ("5 m", "5 cm"), ("$5", "5 cents"), ("$5", "€5"), ("0.0000001", "0.0000002"), ("1/3", "0.33"),
         ("10²", "102"), ("1,5", "15"), ("5 million", "5"), ("5 m", "5 m²"), ("5 mW", "5 MW"), ("50%", "0.5"),
         ("5 m/s", "5 m"), ("12345678901234567890123456789012345", "12345678901234567890123456789012346"),
+        ("a profit of $500", "a loss of $500"), ("10% increase", "10% decrease"), ("rose by 4", "fell by 4"),
+        ("$5 (profit).", "$5 (loss)."), ("3 more", "3 fewer"), ("2 and a half hours", "2 hours"),
     ],
     "math": [
         (r"\frac{1}{2^{99}}", r"\frac{1}{2^{98}}"), ("3x-y+13=0", "3x+4y+14=0"), ("12:00", "1:00"),
@@ -51,6 +55,7 @@ UNEQUAL = {
     "text": [
         ("C++", "C"), ("listen", "silent"), ("iron(II)", "iron(III)"), ("1.5", "15"), ("-5", "5"),
         ("guilty", "not guilty"), ("Vitamin A", "Vitamin"), ("f(x)", "f"), ("A minor", "minor"), ("1.05", "1.5"),
+        ("A*", "A"), ("*args", "**args"), ("CO", "Co"), ("__init__", "init"),
     ],
     "open": [("It is void.", "It is valid.")],
 }  # fmt: skip

@@ -22,6 +22,7 @@ CHOICE = {
         "Answer: B\r\n", "#### B", "Answer: B. A is wrong.", "The answer is most likely B.", "I choose (B).",
         "Answer: B\nA common wrong answer is A.", 'Answer: B\nI was to end with "Answer: X", where X is the letter.',
         "Answer: B\nIf the answer is A, the rule fails.", "The answer to this question is B.", "Answer: *B*",
+        "La respuesta correcta es la B.",
     ],
     "A": ["Answer: A", "Answer: Paris", "The answer is A because it is.", "Answer: A Paris", "Paris."],
     "C": ["C. Because it is a germ.", "I would go with C.", "Answer: E. coli", "Answer: C. E. coli",
@@ -41,12 +42,15 @@ YES_NO_MAYBE = {
         "Answer: Yes", "**Answer:** yes.", "Yes, it does.", "Yes. There is no doubt.", r"\boxed{\text{yes}}",
         "Respuesta: Sí", "Réponse : oui", "答案：是", "回答: はい", "Ответ: да",
         "No side effects were seen.\nAnswer: yes", "The answer is 'yes'.", "Answer: Yes, no doubt about it",
+        "Answer: True",
     ],
-    "no": ["Answer: No", "The answer is no, it does not.", "Antwort: Nein", "答案：不是", "No.", "It fails. So, no."],
+    "no": ["Answer: No", "Answer: **False**.",
+           "The answer is no, it does not.", "Antwort: Nein", "答案：不是", "No.", "It fails. So, no."],
     "maybe": ["Answer: Maybe", "Final answer: maybe (few patients)", "Respuesta: tal vez", "Ответ: возможно"],
     None: [
         "No evidence was given.", "Answer: yes or no", "Answer: yes/no/maybe", "There is no way to tell.", "Yesterday.",
         "Answer: not sure", "Answer: Yes and no.", "The answer is no longer known.", "Answer: N/A",
+        "Answer: true/false", "True, the trial was small.",
     ],
 }  # fmt: skip
 
@@ -80,7 +84,13 @@ NUMBER = {
     "1.125": ["Answer: 1.125", "Es gilt 2,25 / 2.\nAntwort: 1,125"],
     "1500000": ["Answer: $1.5 million", "Answer: 15,00,000", "Answer: 1.500.000", "Answer: $1.5M"],
     "0.0000001": ["Answer: 1e-7"],
-    "5": ["Answer: five"],
+    "5": ["Answer: five", "Answer: Five apples.", "Answer: a loss of $5", "Answer: <5>"],
+    "25": [
+        "Answer: twenty-five dollars", "Answer: After 3 days, she has 25 apples.", "So, in 2 weeks she earns $25.",
+        "Answer: 25 students prefer chocolate ice cream, which is 60% of the class.", "Answer: $25 in 2 weeks",
+        "Answer: After 25 days", "Answer: 25, since a = 5 and b = 5",
+    ],
+    "2.5": ["Answer: 2 and a half hours", "Answer: two and a half"],
     "0": ["Answer: 0", "Answer: -0.0"],
     None: [
         "I cannot solve this with only 3 facts.", "First 12 + 7 = 19, then 19 *", "Answer: 3 or 4", "Answer: 3-4",
@@ -89,7 +99,10 @@ NUMBER = {
         "She has 3 apples and", "Answer: 1e999999", r"\boxed{3} and then \boxed{4", "Answer: 3 + 4",
         "The answer is not 5.", "Step 3", r"\boxed{\sqrt{2}}", "Answer: 5π", "Answer: 1,2,3", "Answer: 9^9^9",
         r"\boxed{\frac{\pi}{2}}", "Answer: 12/05/2020", "Answer: ±5",
-        "There are 3 ways to approach this.",
+        "There are 3 ways to approach this.", "Answer: ($500)", "Answer: $(500)", "Answer: 3 out of 4",
+        "Answer: 1 in 4", "Answer: 3 dozen", "Answer: x = 4, y = 7", "So x = 4 and y = 7.", "Answer: half of 10",
+        "Answer: 2 hours and a half", "Answer: two thirds", "Answer: two or three", "Answer: two hundred fifty",
+        "Answer: 2 hundred thousand", "Answer: <300", "The answer is one word.",
     ],
 }  # fmt: skip
 
@@ -120,15 +133,28 @@ TEXT = {
     "Brown v. Board of Education": ["Answer: Brown v. Board of Education."],
     "St. Louis": ["Answer: St. Louis"],
     "no consideration": ["Answer: no consideration"],
-    "东京": ["答案：东京。"],
+    "东京": ["答案：东京。", "**答案：**东京"],
+    "__init__": ["Answer: `__init__`", "**Answer:** __init__", "Answer: **`__init__`**."],
+    "*args": ["Answer: `*args`", "**Answer:** *args"],
+    "**kwargs": ["Answer: `**kwargs`", "Answer: **kwargs"],
+    "A*": ["Answer: A*", "Answer: **A***", "**Answer: A***"],
+    "A": ["Answer: *A*", "Answer: ***A***", "*Answer: A*"],
+    "<div>": ["Answer: `<div>`"],
     None: [
         "I don't know.", "Answer: N/A", "Answer: cannot be determined", "It rains. I hope this is helpful.", "Answer:",
+        "Answer: Paris or Lyon", "Answer: <short phrase>", "Answer: [your answer]",
     ],
 }  # fmt: skip
 
 OPEN = {
     "So the contract is void.": ["There was no consent. So the contract is void."],
-    None: ["", "<think>Hm", "Sorry, I can't help with that."],
+    "Take plan B.": [
+        "Take plan B. I hope this helps!",
+        "Take plan B.\n\n---\nGood luck! Let me know if you need more. 😊",
+        "Take plan B.\nIf you have any other questions, just ask.\nWould you like an example?",
+    ],
+    "Thanks to the waiver, it stands.": ["Thanks to the waiver, it stands."],
+    None: ["", "I hope this helps!", "<think>Hm", "Sorry, I can't help with that."],
 }
 
 CASES = {"choice": CHOICE, "yes_no_maybe": YES_NO_MAYBE, "number": NUMBER, "math": MATH, "text": TEXT, "open": OPEN}
@@ -139,6 +165,35 @@ def test_reads_the_answer_or_abstains(name, answer):
     options = OPTIONS if name == "choice" else None
     read = {response: vote([response], name, options=options).answer for response in CASES[name][answer]}
     assert {response: got for response, got in read.items() if got != answer} == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "response", "answer"),
+    [
+        ("choice", "Answer: C\n\nMany students think the answer is B, but that is wrong.", "C"),
+        ("choice", "The answer is C. Some actually say that the correct option is B.", "C"),
+        ("choice", "Answer: C\n\nIf rates had fallen, the answer would be A.", "C"),
+        ("choice", "Answer: C\n\nThe answer would be A if rates had fallen.", "C"),
+        ("choice", "Answer: C\n\nHad rates fallen, the final answer would be A.", "C"),
+        ("number", "Answer: 18\n\nA common mistake is to think the answer is 20.", "18"),
+        ("text", "Answer: Paris\n\nA common mistake is to think the answer is Lyon.", "Paris"),
+        ("number", "Answer: 5\n\nNote: if the tax were included, the answer would be 6.", "5"),
+        ("math", "\\boxed{5}\n\nWithout the tax the answer is 4.", "5"),
+        ("yes_no_maybe", "Answer: yes\n\nFor children the answer is no, but they were not the question.", "yes"),
+        ("number", "Answer: 5\n\nIn Ohio the answer is 6.", None),
+        ("number", "Answer: 5\n\nIn Ohio too the answer is 5.", "5"),
+        ("number", "Answer: 5\n\nWait, if tax counts, the answer is 6.", None),
+        ("number", "Answer: 5\n\nWait, I forgot the tax.\nWith it the answer is 6.", "6"),
+        ("number", "Answer: 5\n\nHowever, tax is due, so the answer is 6.", "6"),
+        ("choice", "Answer: C\n\nActually, I think the answer is B.", "B"),
+        ("text", "Answer: Lyon\n\nActually, the answer is Paris.", "Paris"),
+        ("number", "Answer: 5\nIf we recount, we get 6, so the answer is 6.", None),
+        ("yes_no_maybe", "Answer: yes\nSo for children the answer is no.", "yes"),
+        ("number", "If we add them, the answer is 6.", "6"),
+    ],
+)
+def test_only_a_correction_overrides_an_answer_line(name, response, answer):
+    assert vote([response], name).answer == answer
 
 
 def test_a_letter_beats_an_option_that_is_a_letter():

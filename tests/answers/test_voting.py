@@ -44,6 +44,23 @@ def test_a_tie_is_dropped():
 
 
 @pytest.mark.parametrize(
+    ("answers", "tied"), [(["1", "1", "2", "3", "4"], False), (["1"], False), (["1 m", "1 cm", "1"], True)]
+)
+def test_a_tie_needs_a_rival(answers, tied):
+    assert tally(answers, NUMBER, 5, 0.6).tied == tied
+
+
+def test_samples_may_come_from_any_iterable():
+    assert vote(iter(["Answer: 4", "4"]), "number") == Vote("4", 2, True, "Answer: 4")
+
+
+@pytest.mark.parametrize("samples", [[4, 4], [b"4"], 4, "Answer: 4", None])
+def test_samples_that_are_not_texts_are_refused(samples):
+    with pytest.raises(UserError, match="sample"):
+        vote(samples, "number")
+
+
+@pytest.mark.parametrize(
     ("name", "answers", "expected"),
     [
         ("number", ["5 m", "5 m", "5", "6"], ("5", 3, True)),
