@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import dspy
 
 from ds2dspy.output.run import Run
-from ds2dspy.session import Watch, check_rows, open_folder, open_session
+from ds2dspy.program import DS2Instruct
+from ds2dspy.session import Watch, brought_lm, check_rows, open_folder, open_session
 from ds2dspy.settings import DEFAULT_ROWS, Options
 from ds2dspy.task import Task
 
@@ -26,14 +27,19 @@ def generate(
 ) -> Run:
     """Write `rows` rows for `task` into the folder `out`. The same call again resumes from its store.
 
-    `options` are the fields of `Options`, which are the command's flags. If the run ends short, the result's
-    `stopped` says why. What the user must fix raises `UserError`.
+    `options` are the fields of `Options`, which are the command's flags. `program` may also be a `DS2Instruct`.
+    If the run ends short, the result's `stopped` says why. What the user must fix raises `UserError`.
     """
     check_rows(rows)
-    with open_session(task, out, Options.parse(options), lm=lm, watch=watch) as session:
+    module = _take_module(options)
+    with open_session(task, out, Options.parse(options), lm=lm, watch=watch, module=module) as session:
         run = session.write(session.program, rows)
         report(run)
     return run
+
+
+def _take_module(options: dict[str, Any]) -> DS2Instruct | None:
+    return options.pop("program") if isinstance(options.get("program"), DS2Instruct) else None
 
 
 def report(folder: str | Path | Run) -> Path:
@@ -61,8 +67,10 @@ def preview(
 
     check_rows(rows)
     check_rows(sample, "--sample")
+    module = _take_module(options)
     parsed = Options.parse(options)
-    with open_session(task, out or previewing.spare_folder(task, parsed, lm), parsed, lm=lm, watch=watch) as session:
+    out = out or previewing.spare_folder(task or (module.task if module else None), parsed, brought_lm(lm, parsed))
+    with open_session(task, out, parsed, lm=lm, watch=watch, module=module) as session:
         return previewing.preview(session, rows, sample)
 
 

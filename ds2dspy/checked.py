@@ -1,5 +1,6 @@
 """Checks what users type or save, and says what to change."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -11,6 +12,14 @@ import pydantic
 from ds2dspy.errors import UserError
 
 MAX_FILE_BYTES = 1_000_000
+# What a double-quoted string makes of \boxed, \frac, \theta or \right. A tab or a line break alone is fine.
+_LOST_BACKSLASH = re.compile(
+    r"[\a\x08\f\v][A-Za-z]*"
+    r"|(?:\t(?:heta|imes|ext(?:bf|it|rm|tt)?|frac|ilde|riangle|au|anh?(?! [a-z]{2})|op?)"
+    r"|\r(?:ight[a-z]*|ho|angle)|\n(?:eq|abla))"
+    r"(?![a-z])"
+)
+_LETTERS = str.maketrans("\a\b\f\v\t\r\n", "abfvtrn")
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
@@ -24,6 +33,23 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def plain_key(name: str) -> str:
     """People write `Trial-Rows` for `trial_rows`."""
     return name.lower().replace("-", "_")
+
+
+def _refuse_lost_backslashes(values: object, where: object) -> None:
+    left = [("", values)]
+    while left:
+        name, value = left.pop()
+        if isinstance(value, Mapping):
+            left += value.items()
+        elif isinstance(value, list | tuple):
+            left += [(name, one) for one in value]
+        elif isinstance(value, str) and (found := _LOST_BACKSLASH.search(value)):
+            meant = "\\" + found[0].translate(_LETTERS)
+            place = f"{where}: {name}" if where else name
+            raise UserError(
+                f"{place} has a control character where {meant} seems to be meant. "
+                f"Double the backslash (\\{meant}), or use single quotes in TOML, or r'...' in Python."
+            )
 
 
 class Checked(pydantic.BaseModel):
@@ -43,6 +69,7 @@ class Checked(pydantic.BaseModel):
 
     @classmethod
     def parse(cls, values: object, where: object = None) -> Self:
+        _refuse_lost_backslashes(values, where)
         try:
             return cls.model_validate(values)
         except pydantic.ValidationError as error:

@@ -30,18 +30,19 @@ def compile_program(
     """
     from ds2dspy.evaluate.benchmarks import load_in_format
     from ds2dspy.evaluate.grading import prompts_for
-    from ds2dspy.optimize.compile.options import read_options
+    from ds2dspy.optimize.compile.options import read_options, refuse_recipe_as_task
     from ds2dspy.optimize.compile.results import Compiled
-    from ds2dspy.optimize.compile.steps import compile_in
+    from ds2dspy.optimize.compile.steps import FILES, compile_in
     from ds2dspy.output.report import write_report
     from ds2dspy.session import open_session
 
+    refuse_recipe_as_task(task)
     given = read_options(recipe, options, own_lm=lm is not None)
     if given.dev is None:
         raise UserError("Compile needs --dev: a file of questions and answers, or a benchmark's name.")
     items = load_in_format(given.dev, given.format, split="dev", columns=given.columns)
     prompts_for(items)  # refuses what can't be graded
-    with open_session(given.task if task is None else task, out, given, lm=lm, watch=watch) as session:
+    with open_session(given.task if task is None else task, out, given, lm=lm, watch=watch, writes=FILES) as session:
         program, summary = compile_in(session, given, items)
         run = session.write(program, given.rows)
     write_report(run)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from copy import deepcopy
 from pathlib import Path
@@ -17,7 +17,7 @@ from ds2dspy.lm.connect import StoredLM, connect
 from ds2dspy.lm.gateway import Gateway
 from ds2dspy.lm.loop import run_sync
 from ds2dspy.lm.store import Store
-from ds2dspy.lm.usage import Budget
+from ds2dspy.lm.usage import Budget, Usage, cost_of
 from ds2dspy.output.folder import DatasetFiles, claim, open_store
 from ds2dspy.output.run import FORMAT_VERSION, Run
 from ds2dspy.program import DS2Instruct
@@ -54,6 +54,7 @@ class Session:
         self._watch = watch
         self._step: tuple[str, int, int | None] = ("starting", 0, None)
         self._dropped = 0
+        self._began = time.monotonic()
         self._gateways: list[Gateway] = []
         self._stack = ExitStack()
 
@@ -74,7 +75,8 @@ class Session:
         """The program's task with its format and language. The model is asked for whichever is not given."""
         program = program or self.program
         assert program.task
-        self.progress("reading the task", 0, None)
+        if not (program.task.format and program.task.language):
+            self.progress("reading the task", 0, None)
         with self.generating():
             task = program.reader(program.task).task
         if program.task.format is None:
@@ -92,8 +94,8 @@ class Session:
 
     def write(self, program: DS2Instruct, rows: int) -> Run:
         """Run `program` into the folder's files. What exists is written, however the run ends."""
-        gateway, began = self.lm.gateway, time.monotonic()
-        before = deepcopy(gateway.used)
+        gateway = self.lm.gateway
+        before, paid_before = deepcopy(gateway.used), gateway.paid.calls
         task = self.read_task(program)
         source = program.source(task)
         failure: BaseException | None = None
@@ -102,15 +104,7 @@ class Session:
                 self._stream(program, task, source, rows, files.add)
             except (Stopped, UserError, KeyboardInterrupt) as error:
                 failure = error
-            corpus = program.grower.corpus
-            recipe = {
-                "task": task.model_dump(),
-                "model": self.lm.model,
-                "settings": program.settings.model_dump() | sampling(program.settings, self.lm),
-                "prompts": program.prompts,
-                "corpus": {"sources": self.options.corpus, "passages": len(corpus)} if corpus else None,
-                "exclude": self.options.exclude,
-            }
+            recipe = self.recipe(program, task)
             summary = {
                 "format_version": FORMAT_VERSION,
                 **recipe,
@@ -119,16 +113,40 @@ class Session:
                 "stopped": failure and (str(failure) or "Interrupted."),
                 "counts": files.counts(source.keywords),
                 "usage": (gateway.used - before).priced(gateway.price),
-                "this_command": gateway.paid.priced(gateway.price)
-                | {"retries": gateway.retries, "seconds": round(time.monotonic() - began, 1)},
+                "this_command": self._paid() | {"dataset_calls": gateway.paid.calls - paid_before},
             }
             if failure and self._has_better(recipe, files.kept):
+                log.info("%s is left as it was.", self.folder / "dataset.jsonl")
                 raise failure
             if files.kept or files.dropped or not isinstance(failure, UserError):
                 files.publish(source.keywords, summary)
+                if failure and not isinstance(failure, Stopped):
+                    log.info("Wrote %s of %s rows to %s", f"{files.kept:,}", f"{rows:,}", self.folder / "dataset.jsonl")
         if failure and not isinstance(failure, Stopped):
             raise failure
         return Run(self.folder)
+
+    def recipe(self, program: DS2Instruct, task: Task) -> dict[str, Any]:
+        """The part of run.json that says how the rows were made."""
+        corpus = program.grower.corpus
+        return {
+            "task": task.model_dump(),
+            "model": self.lm.model,
+            "settings": program.settings.model_dump() | sampling(program.settings, self.lm),
+            "prompts": program.prompts,
+            "corpus": {"sources": self.options.corpus, "passages": len(corpus)} if corpus else None,
+            "exclude": self.options.exclude,
+        }
+
+    def _paid(self) -> dict[str, Any]:
+        """Since the session began, for the generator and any student."""
+        gateways = [one for one in self._gateways if one.paid.calls or one is self.lm.gateway]
+        costs: list[Any] = [cost_of(one.price, one.paid.input_tokens, one.paid.output_tokens) for one in gateways]
+        return sum((one.paid for one in gateways), Usage()).priced(None) | {
+            "cost": None if None in costs else sum(costs),
+            "retries": sum(one.retries for one in gateways),
+            "seconds": round(time.monotonic() - self._began, 1),
+        }
 
     def _has_better(self, recipe: dict[str, Any], kept: int) -> bool:
         """A run cut short replaces neither any rows with none, nor more rows of its own recipe."""
@@ -150,7 +168,7 @@ class Session:
 
     def _on_generator_reply(self, gateway: Gateway) -> None:
         self._show()
-        cut_off = gateway.used.faults["cut_off"]
+        cut_off = gateway.used.faults["cut_off"] - gateway.overruns
         if cut_off >= CUT_OFFS_TO_STOP and cut_off > gateway.used.calls / 2:
             raise UserError(f"{cut_off} of {gateway.used.calls} replies were cut off. Raise --max-tokens.")
 
@@ -177,6 +195,13 @@ def open_folder(folder: Path, options: Options, watch: Watch | None) -> Iterator
         yield session
 
 
+def brought_lm(lm: dspy.BaseLM | None, options: Options) -> dspy.BaseLM | None:
+    """`lm`, or DSPy's ambient one if no model is named at all."""
+    if lm and "model" in options.model_fields_set:
+        raise UserError("Give either lm or model, not both.")
+    return lm or (None if "model" in options.model_fields_set or options.base_url else dspy.settings.lm)
+
+
 @contextmanager
 def open_session(
     task: str | Path | Task | None,
@@ -185,32 +210,36 @@ def open_session(
     *,
     lm: dspy.BaseLM | None = None,
     watch: Watch | None = None,
+    module: DS2Instruct | None = None,
+    writes: Sequence[str] = (),
 ) -> Iterator[Session]:
-    """Checks all input and calls no model."""
-    saved = ProgramFile.load(options.program) if options.program else ProgramFile()
+    """Checks all input and calls no model. `module` stands in for a program file, and `writes` is for `claim`."""
+    file = ProgramFile.load(options.program) if options.program else ProgramFile()
+    saved = module or DS2Instruct(file.task, file.settings, prompts=file.prompts)
     given = saved.task if task is None else load_task(task)
     if given is None:
         raise UserError("There is no task. Give a description in quotes, a task file or a preset.")
     if saved.task and saved.task.description == given.description:
         given = saved.task.changed(**given.model_dump(exclude_none=True))
-    if lm and "model" in options.model_fields_set:
-        raise UserError("Give either lm or model, not both.")
+    lm = brought_lm(lm, options)
 
     session = Session(Path(out), options, watch)
     given = given.changed(format=options.format or given.format)
-    program = DS2Instruct(given, options.over(saved.settings), prompts=saved.prompts)
+    program = saved.changed(task=given, settings=options.over(saved.settings))
     if options.exclude:
         from ds2dspy.evaluate.benchmarks import load_benchmark
 
         session.excluded = [item.question for source in options.exclude for item in load_benchmark(source, split="all")]
     with session._stack as stack:
         session.store = stack.enter_context(open_store(session.folder))
-        claim(session.folder, given, session.store)
+        claim(session.folder, given, session.store, writes)
         session.lm = session.connect(
             lm or options.model, options.base_url, price=options.price, on_reply=session._on_generator_reply
         )
-        corpus = open_corpus(options.corpus, session.progress) if options.corpus else None
         session.program = program.changed(
-            corpus=corpus, exclude=Overlap(session.excluded) if session.excluded else None
+            corpus=open_corpus(options.corpus, session.progress) if options.corpus else saved.grower.corpus,
+            exclude=Overlap(session.excluded) if session.excluded else saved.exclude,
         )
+        for name, predict in session.program.by_signature().items():
+            predict.demos = list(saved.by_signature()[name].demos)
         yield session

@@ -31,7 +31,13 @@ class Settings(Checked):
 
 
 def _as_list(value: Any) -> Any:
-    return [str(one) for one in (value if isinstance(value, list | tuple) else [value])]
+    sources = value if isinstance(value, list | tuple) else [value]
+    for one in sources:
+        if not isinstance(one, str | Path):
+            raise ValueError(
+                f"give names or paths, as open_corpus and load_benchmark take them, not a {type(one).__name__}."
+            )
+    return list(map(str, sources))
 
 
 Sources = Annotated[list[str], BeforeValidator(_as_list)]

@@ -78,6 +78,13 @@ PRESETS = {
 def load_task(source: str | Path | Task) -> Task:
     if isinstance(source, Task):
         return source
+    if isinstance(source, dict):
+        return Task.parse(source, where="task")
+    if not isinstance(source, str | Path):
+        raise UserError(
+            f"A task is a description, a preset, the path of a task file or a Task, not a {type(source).__name__}. "
+            "A DS2Instruct goes in as program=."
+        )
     text = str(source).strip()
     if text.lower() in PRESETS:
         return PRESETS[text.lower()]

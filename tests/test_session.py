@@ -5,7 +5,10 @@ import pytest
 
 import ds2dspy
 from ds2dspy import UserError
-from tests.helpers import dataset_bytes, is_answering, is_writing, system_of
+from ds2dspy.records import Item
+from ds2dspy.session import Session
+from tests.helpers import dataset_bytes, is_answering, is_listing, is_writing, system_of
+from tests.simulator.server import completion
 
 
 def test_the_same_call_again_pays_nothing(generate, server):
@@ -107,3 +110,65 @@ def test_previews_may_try_several_tasks_in_one_folder(generate, server, tmp_path
     assert generate("gsm8k", rows=2).summary["this_command"]["calls"] == 0
     with pytest.raises(UserError, match="another task"):
         generate("cfa")
+
+
+def test_the_ambient_lm_is_used_unless_a_model_is_named(generate, server, tmp_path):
+    with dspy.context(lm=dspy.LM("hosted_vllm/teacher", api_base=server.url)):
+        assert ds2dspy.generate("gsm8k", rows=1, out=tmp_path / "a").summary["model"] == "hosted_vllm/teacher"
+        assert generate(rows=1).summary["model"] == "teacher"
+
+
+def test_an_openai_lm_works_on_a_server_that_has_only_chat(server, tmp_path):
+    lm = dspy.LM("openai/teacher", api_base=server.url, api_key="x")
+    assert len(ds2dspy.generate("gsm8k", rows=2, lm=lm, out=tmp_path).rows) == 2
+
+
+def test_a_tuned_module_runs_with_its_task_settings_prompts_and_demonstrations(generate, server):
+    module = ds2dspy.DS2Instruct("gsm8k", votes=3, depth=0, prompts={"GenerateBloomInstruction": "Write kindly."})
+    module.voter.answer.demos = [dspy.Example(question="One and one?", response="Answer: 2")]
+    settings = generate(None, program=module, rows=2, depth=1).summary["settings"]
+    assert (settings["votes"], settings["depth"]) == (3, 1)
+    assert system_of(next(filter(is_writing, server.requests))).startswith("Write kindly.")
+    assert next(filter(is_answering, server.requests))["messages"][1]["content"] == "One and one?"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"task": ["two", "words"]}, "not a list"),
+        ({"task": {"describe": "Sums"}}, "Did you mean 'description'"),
+        ({"corpus": object()}, "corpus: give names or paths"),
+        ({"exclude": [Item("One?", "1", "number")]}, "exclude: give names or paths"),
+    ],
+)
+def test_an_object_is_not_taken_for_its_repr(generate, server, arguments, message):
+    with pytest.raises(UserError, match=message):
+        generate(**arguments)
+    assert not server.requests
+
+
+def test_items_as_a_benchmark_are_refused(generate):
+    with pytest.raises(UserError, match="not a list"):
+        ds2dspy.evaluate_dataset(generate(rows=1), benchmark=[Item("One?", "1", "number")])
+
+
+def test_lists_that_overran_and_were_used_do_not_stop_the_run(generate, server):
+    def script(body):
+        topics = "".join(f"{n}. topic {len(server.requests)} {n}\n" for n in range(1, 15))
+        return completion(topics, "length") if is_listing(body) else None
+
+    server.script = script
+    run = generate(rows=1, depth=8)
+    assert len(run.rows) == 1 and run.summary["usage"]["faults"]["cut_off"] >= 12
+
+
+def test_an_interrupt_says_how_many_rows_were_written(generate, caplog, monkeypatch):
+    def interrupted(self, program, task, source, rows, emit):
+        stream(self, program, task, source, 3, emit)
+        raise KeyboardInterrupt
+
+    stream = Session._stream
+    monkeypatch.setattr(Session, "_stream", interrupted)
+    with caplog.at_level("INFO", "ds2dspy"), pytest.raises(KeyboardInterrupt):
+        generate()
+    assert "Wrote 3 of 10 rows" in caplog.text

@@ -7,8 +7,9 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
+from difflib import get_close_matches
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ds2dspy.cli.display import printable
 from ds2dspy.errors import Stopped, UserError
@@ -32,9 +33,34 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
 
+class Command(Parser):
+    def parse_known_args(self, *args: Any, **kwargs: Any) -> Any:
+        """argparse would leave what is left over to the top parser, which knows none of this command's flags."""
+        parsed, rest = super().parse_known_args(*args, **kwargs)
+        if rest:
+            self.error(f"unrecognized arguments: {' '.join(rest)}{self._hint(rest)}")
+        return parsed, rest
+
+    def _hint(self, rest: list[str]) -> str:
+        flags = [word.partition("=")[0] for word in rest if word.startswith("-")]
+        if not flags:
+            return ". Put text that has spaces in quotes"
+        close = get_close_matches(flags[0], list(self._option_string_actions), n=1, cutoff=0.7)
+        return f". Perhaps you meant {close[0]}" if close else ""
+
+
+class Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version  # too slow for every start
+
+        print("ds2dspy", version("ds2dspy"))
+        parser.exit()
+
+
 def build_parser() -> Parser:
     parser = Parser(prog="ds2dspy", description="From one task description to an instruction-tuning dataset.")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    parser.add_argument("--version", action=Version, nargs=0, default=argparse.SUPPRESS, help="show the version")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND", parser_class=Command)
     for name in COMMANDS:
         module = import_module(f"ds2dspy.cli.{name}")
         # Only the flags that were typed reach the API, which has the defaults.

@@ -36,4 +36,4 @@ def run(**arguments: Any) -> None:
     for name, report in compiled.summary["prompts"].items():
         print(printable(f"  {name}: {report['note']}"))
     print(f"The program is in {compiled.program}, and the trials are in {compiled.run.folder / 'trials.csv'}")
-    finish(compiled.run)
+    finish(compiled.run, in_all=True)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from math import ceil
 
 from ds2dspy.records import Status
 
@@ -42,8 +43,8 @@ class _Line:
             parts = [f"rows{done} kept", f"{status.dropped:,} dropped"]
         if status.calls:
             parts += [f"{status.calls:,} calls", f"{status.tokens:,} tokens"]
-        if status.total and 0 < status.done < status.total:
-            parts.append(f"{timedelta(seconds=round(spent * (status.total / status.done - 1)))} left")
+        if status.total and 0 < status.done < status.total and spent >= 1:  # an instant shows no pace
+            parts.append(f"{timedelta(seconds=ceil(spent * (status.total / status.done - 1)))} left")
         return printable(", ".join(parts))
 
 
@@ -62,13 +63,15 @@ class _Messages(logging.Handler):
 
 
 def _plainly(line: _Line) -> Callable[[Status], None]:
-    due, step = 0.0, ""
+    """Each kind of step shows when it first comes. Trials repeat them, and then only the clock counts."""
+    due, seen = 0.0, set[str]()
 
     def watch(status: Status) -> None:
-        nonlocal due, step
+        nonlocal due
         line.update(status)
-        if status.step != step or time.monotonic() > due:
-            due, step = time.monotonic() + PLAIN_INTERVAL, status.step
+        if status.step not in seen or time.monotonic() > due:
+            due = time.monotonic() + PLAIN_INTERVAL
+            seen.add(status.step)
             print(line, file=sys.stderr, flush=True)
 
     return watch

@@ -25,14 +25,17 @@ def run(**arguments: Any) -> None:
     finish(result)
 
 
-def finish(run: "Run") -> None:
-    """Print the summary of a written dataset. Raises `Stopped` if it fell short."""
+def finish(run: "Run", in_all: bool = False) -> None:
+    """Print the summary of a written dataset. Raises `Stopped` if it fell short.
+
+    `in_all` is for a command that did more than write it.
+    """
     summary = run.summary
     counts, usage, settings = summary["counts"], summary["usage"], summary["settings"]
     inferred = ", inferred from the description" if summary["format_inferred"] else ""
     retrieval = "off. To turn it on, add --corpus with a file, a folder, wikipedia or pile."
-    cost = "price unknown" if usage["cost"] is None else dollars(usage["cost"])
-    new = summary["this_command"]["calls"]
+    paid = summary["this_command"]
+    new = paid["dataset_calls"]
     lines = {
         "Format": f"{run.task.format}{inferred}",
         "Keywords": _listed(counts["keywords"]),
@@ -40,8 +43,10 @@ def finish(run: "Run") -> None:
         "Vote": f"N = {settings['votes']}, tau = {settings['tau']:.3g}; {counts['samples']:,} samples",
         "Dropped": _listed(counts["dropped"]),
         "Bad replies": usage["faults"] and _listed(usage["faults"]),
-        "Usage": f"{usage['calls']:,} calls, {usage['tokens']:,} tokens, {cost}"
+        "Usage": _spent(usage)
+        + (" for this dataset" if in_all else "")
         + (f"; {usage['calls'] - new:,} of the calls came from the store" if new < usage["calls"] else ""),
+        "In all": in_all and f"this command paid for {_spent(paid)}; trials and student included",
         "Report": run.folder / "report.html",
     }
     print(f"Kept {counts['kept']:,} rows of {counts['candidates']:,} candidates in {run.folder / 'dataset.jsonl'}")
@@ -51,6 +56,11 @@ def finish(run: "Run") -> None:
     if run.stopped:
         raise Stopped(run.stopped)
     print(f"Next: ds2dspy evaluate {shlex.quote(str(run.folder))} --benchmark BENCHMARK --student MODEL")
+
+
+def _spent(usage: dict[str, Any]) -> str:
+    cost = "price unknown" if usage["cost"] is None else dollars(usage["cost"])
+    return f"{usage['calls']:,} calls, {usage['tokens']:,} tokens, {cost}"
 
 
 def _listed(counts: dict[str, int]) -> str:

@@ -41,7 +41,7 @@ def run(**arguments: Any) -> None:
         lines += _estimated(result.estimate)
     folder = shlex.quote(str(result.folder))
     if "out" in arguments:
-        lines.append(f"Next: the same command with generate for preview. It reuses the replies in {folder}.")
+        lines.append(f"Next: run `ds2dspy generate` with the same flags, less --sample. It reuses {folder}.")
     else:
         lines.append(f"The replies are in {folder}. To reuse them, move that folder and give it to generate as --out.")
     print(printable("\n".join(lines)))

@@ -1,6 +1,7 @@
 """One student on one benchmark, without and with a run's rows."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import orjson
 from pydantic import Field
 
 from ds2dspy.errors import UserError
@@ -22,8 +24,11 @@ from ds2dspy.lm.connect import StoredLM
 from ds2dspy.output.run import Run
 from ds2dspy.records import Item, Progress
 from ds2dspy.screen.overlap import Overlap
+from ds2dspy.screen.words import words
 from ds2dspy.seeds import digest
 from ds2dspy.task import AnyFormatName
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -51,6 +56,7 @@ def evaluate(
     examples, overlaps = _apart_from(run, everything, progress)
     items = drawn(fitted(everything, run.task.answer_format), options.limit, options.seed)
     prompts = prompts_for(items)
+    _warn_of_dev_items(run, items)
     scorer = open_scorer(options, connect)
 
     with (run.folder / "dataset.jsonl").open("rb") as file:
@@ -88,6 +94,25 @@ def evaluate(
         file.writelines(map(json_line, overlaps))
     write_json(folder / "evaluation.json", summary)
     return Evaluation(folder, summary)
+
+
+def mark_of(item: Item) -> str:
+    """Recognises a question in any file, and doesn't give it away."""
+    return digest(words(item.question), sorted(item.options)).hex()[:10]
+
+
+def _warn_of_dev_items(run: Run, items: Sequence[Item]) -> None:
+    try:
+        tuned_on = set(orjson.loads((run.folder / "compile.json").read_bytes())["dev_marks"].split())
+    except (OSError, ValueError, LookupError, TypeError):
+        return
+    if seen := sum(mark_of(item) in tuned_on for item in items):
+        log.warning(
+            "%d of the %d items are in the dev set that this folder was compiled with, so the score flatters the data. "
+            "Evaluate on other items.",
+            seen,
+            len(items),
+        )
 
 
 def _apart_from(run: Run, items: Sequence[Item], progress: Progress) -> tuple[list[Example], list[dict[str, str]]]:

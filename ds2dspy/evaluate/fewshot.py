@@ -15,7 +15,7 @@ from dspy.clients.requests import build_request
 from dspy.lm15 import Message
 
 from ds2dspy.corpus.text import terms
-from ds2dspy.errors import UserError
+from ds2dspy.errors import Stopped, UserError
 from ds2dspy.evaluate.scorer import Example
 from ds2dspy.lm.connect import StoredLM
 from ds2dspy.lm.loop import run_sync, together
@@ -52,6 +52,11 @@ class Fewshot:
 
         with student_flags():
             run_sync(together(map(ask, distinct, shown)))
+        if failed := [prompt for prompt in distinct if replies[prompt].finish == "error"]:
+            raise Stopped(
+                f"The student's server gave no reply to {len(failed):,} of {len(distinct):,} items, such as "
+                f"{failed[0][:60]!r}, so there is no score. If it fails on them again, remove those items."
+            )
         if cut_off := sum(reply.finish == "length" for reply in replies.values()):
             log.warning("%d of the student's %d replies had not ended at --student-max-tokens.", cut_off, len(replies))
         return [replies[prompt].text for prompt in prompts]

@@ -8,6 +8,7 @@ import dspy
 
 from ds2dspy.errors import UserError
 from ds2dspy.lm.adapter import PlainAdapter
+from ds2dspy.lm.connect import StoredLM
 from ds2dspy.seeds import seed_of
 from ds2dspy.settings import Settings
 
@@ -52,6 +53,9 @@ async def ask(
                 prediction = await predict.acall(**inputs, config=config)
             except dspy.ContextWindowExceededError:
                 return dspy.Prediction(reply="", fault="prompt_too_long")
-            if prediction.fault is None or (prediction.fault == "cut_off" and enough and enough(prediction.reply)):
+            overran = prediction.fault == "cut_off" and enough and enough(prediction.reply)
+            if overran and isinstance(lm, StoredLM):
+                lm.gateway.overruns += 1
+            if prediction.fault is None or overran:
                 break
     return prediction

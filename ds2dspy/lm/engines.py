@@ -55,6 +55,9 @@ class DspyEngine:
         self.where = lm.model
         self._lm = lm.copy(num_retries=0)
         self._direct: Any = None
+        self._chat: DspyEngine | None = None
+        """DSPy sends openai/... to /responses, which many servers of one's own lack. This one uses chat."""
+        self._chat_only = False
         self._keys = [value for name, value in os.environ.items() if name.endswith("_API_KEY")]
         self._keys.append(str(lm.kwargs.get("api_key") or ""))
 
@@ -67,9 +70,13 @@ class DspyEngine:
             return
         with error_boundary(self.where):
             chosen = select_backend(self._lm)
+        given = chosen.clients
+        url = given.get("api_base") or given.get("base_url")
+        if url and self._lm.model_type == "auto" and chosen.model_type == "responses":
+            self._chat = DspyEngine(self._lm.copy(model_type="chat"))
+            await self._chat.open()
         if chosen.native and not chosen.resolution.declared:
-            provider, given = chosen.resolution.provider, chosen.clients
-            url = given.get("api_base") or given.get("base_url")
+            provider = chosen.resolution.provider
             config = RouterConfig(
                 api_keys={provider: given["api_key"]} if given.get("api_key") else None,
                 base_urls={provider: url} if url else None,
@@ -80,7 +87,7 @@ class DspyEngine:
 
     async def complete(self, request: Request) -> Reply:
         try:
-            response = await self._respond(request)
+            response = await self._either_way(request)
         except ImportError as error:
             raise UserError(
                 f"DSPy has no route of its own to '{self.where}'. For a server, add --base-url. For a Hub model on "
@@ -94,6 +101,17 @@ class DspyEngine:
         usage = response.usage
         text = "".join(part.text for part in response.message.parts if part.type == "text")
         return Reply(text, response.finish_reason, *billed(usage.input_tokens, usage.output_tokens, usage.total_tokens))
+
+    async def _either_way(self, request: Request) -> Response:
+        if not self._chat_only:
+            try:
+                return await self._respond(request)
+            except dspy.LMError as error:
+                if not (self._chat and error.status in (404, 405)):
+                    raise
+                self._chat_only = True
+        assert self._chat
+        return await self._chat._respond(request)
 
     async def _respond(self, request: Request) -> Response:
         if self._direct and not request.config.extensions:
@@ -111,6 +129,8 @@ class DspyEngine:
         return type(error)(message=text, retry_after=error.retry_after, code=_code(error))
 
     async def close(self) -> None:
+        if self._chat:
+            await self._chat.close()
         if self._direct:
             await self._direct.aclose()
         if isinstance(self._lm, dspy.LM):

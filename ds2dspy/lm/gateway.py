@@ -53,6 +53,8 @@ class Gateway:
         self.throttle, self.patience, self.health = Throttle(concurrency), Patience(timeout), Health()
         self.on_reply = on_reply
         self.used, self.paid, self.retries = Usage(), Usage(), 0
+        self.overruns = 0
+        """Cut-off replies that were of use all the same."""
         self.fatal: Exception | None = None
         """Once set, nothing more is sent. Optimisers swallow errors, so their callers look here."""
         self._opened = False

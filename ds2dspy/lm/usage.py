@@ -62,6 +62,9 @@ class Usage:
         if fault := FAULTS.get(reply.finish) or (None if reply.text.strip() else "empty"):
             self.faults[fault] += 1
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(mine + getattr(other, name) for name, mine in vars(self).items()))
+
     def __sub__(self, earlier: "Usage") -> "Usage":
         return Usage(
             self.calls - earlier.calls,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ds2dspy.checked import plain_key
+from ds2dspy.errors import UserError
 from ds2dspy.lm.connect import LOCAL
 
 _PATHS = {"dev", "benchmark", "corpus", "exclude", "program", "paraphrases"}
@@ -21,6 +22,8 @@ def beside(home: Path, value: Any) -> Any:
 
 def as_written(table: Mapping[str, Any], home: Path) -> dict[str, Any]:
     """A table of the recipe in the folder `home`, with plain keys, and paths that hold from any folder."""
+    if "out" in map(plain_key, table):
+        raise UserError("A recipe names no folder. Remove its key 'out', and give --out on the command line.")
     return {plain_key(name): _located(plain_key(name), value, home) for name, value in table.items()}
 
 

@@ -1,7 +1,7 @@
 """A run folder, for writing: who may use it, and its dataset files."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,13 @@ from filelock import FileLock, Timeout
 from ds2dspy.errors import UserError
 from ds2dspy.files import json_line, replacing, write_json
 from ds2dspy.lm.store import Store
+from ds2dspy.output.earlier import rewriting
 from ds2dspy.output.run import FORMAT_VERSION, Run
 from ds2dspy.records import Candidate, Keyword
 from ds2dspy.task import Task
 
 _LINE_FILES = ("dataset", "dropped", "samples", "keywords")
+_DATASET_FILES = [f"{name}.jsonl" for name in _LINE_FILES]
 
 
 @contextmanager
@@ -32,18 +34,23 @@ def open_store(folder: Path) -> Iterator[Store]:
         yield store
 
 
-def claim(folder: Path, task: Task, store: Store) -> None:
-    """A folder belongs to the first task that got a reply or a row in it. Previews may try several."""
-    has_lines = any((folder / f"{name}.jsonl").exists() for name in _LINE_FILES)
+def claim(folder: Path, task: Task, store: Store, writes: Sequence[str] = ()) -> None:
+    """A folder belongs to the first task that got a reply or a row in it. Previews may try several.
+
+    `writes` names the command's files beyond those of every run.
+    """
+    has_lines = any((folder / name).exists() for name in _DATASET_FILES)
+    names = [*_DATASET_FILES, "report.html", "preview.json", *writes]
     if (folder / "run.json").exists():
         owner = Run(folder).task.description
         if owner == task.description:
             return
         if has_lines or not (store.is_empty() or (folder / "preview.json").exists()):
             raise UserError(f"{folder} holds a run of another task ({owner[:60]!r}). Choose another --out.")
-    elif has_lines:
-        raise UserError(f"{folder} holds dataset files that are not from a ds2dspy run. Choose another --out.")
-    write_json(folder / "run.json", {"format_version": FORMAT_VERSION, "task": task.model_dump()})
+    elif foreign := ", ".join(name for name in names if (folder / name).exists()):
+        raise UserError(f"{folder} holds files that are not from a ds2dspy run ({foreign}). Choose another --out.")
+    with rewriting(folder, "run.json"):
+        write_json(folder / "run.json", {"format_version": FORMAT_VERSION, "task": task.model_dump()})
 
 
 class DatasetFiles:
@@ -85,9 +92,20 @@ class DatasetFiles:
         self._files["keywords"].writelines(map(json_line, keywords))
         for file in self._files.values():
             file.flush()  # a full disk must show before the first file is replaced
-        (self.folder / "report.html").unlink(missing_ok=True)  # it shows the old rows
-        self._stack.close()
-        write_json(self.folder / "run.json", summary)
+        with rewriting(self.folder, "report.html"):
+            (self.folder / "report.html").unlink(missing_ok=True)  # it shows the old rows
+        lost = None if self._holds_the_old_rows() else "A dataset of other settings, or of more rows, is replaced"
+        with rewriting(self.folder, *_DATASET_FILES, "run.json", because=lost):
+            self._stack.close()
+            write_json(self.folder / "run.json", summary)
+
+    def _holds_the_old_rows(self) -> bool:
+        """A resumed or a larger run begins with them."""
+        path = self.folder / "dataset.jsonl"
+        if not path.exists():
+            return True
+        with path.open("rb") as old, Path(self._files["dataset"].name).open("rb") as new:
+            return all(line == new.readline() for line in old)
 
     def close(self) -> None:
         """Throws away what was not published."""

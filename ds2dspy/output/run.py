@@ -26,6 +26,13 @@ def _is_row(value: Any) -> bool:
     return False
 
 
+def method_of(summary: dict[str, Any]) -> dict[str, Any]:
+    """The parts of a run's summary that a compile's verdict is about. It holds for any seed."""
+    settings = {name: value for name, value in summary["settings"].items() if name != "seed"}
+    passages = summary["corpus"] and summary["corpus"]["passages"]
+    return {"model": summary["model"], "prompts": summary["prompts"], "corpus": passages, **settings}
+
+
 class Run:
     """What `generate` returns. `Run(folder)` opens an earlier one."""
 
@@ -45,6 +52,8 @@ class Run:
     def lines(self, name: str) -> Iterator[dict[str, Any]]:
         """Streams `dataset`, `dropped`, `keywords` or `samples`."""
         path = self.folder / f"{name}.jsonl"
+        if not path.exists() and (self.folder / "study.json").exists():
+            raise UserError(f"{self.folder} is a study. Each arm's rows are a dataset.jsonl in {self.folder / 'arms'}")
         if not path.exists():
             raise UserError(f"{self.folder} has no {path.name} yet. Run `ds2dspy generate` with it as --out.")
         # Bytes that aren't UTF-8 become surrogates, which orjson refuses, so that their line is named.

@@ -110,16 +110,30 @@ class KeywordGrower(Stage):
     async def _list(self, task: Task, origin: str, item: object, essential: bool, **inputs: Any) -> list[str]:
         count = self.settings.sample_size
         inputs |= about(task) | {"wanted": f"{count} {WANTED[origin]}"}
+        listed = await ask_list(getattr(self, origin), self.settings, item, count, "keywords", essential, inputs)
+        return listed[:count]
 
-        def overran(reply: str) -> bool:
-            """Small models list on until they are cut off. What was asked for is there all the same."""
-            return len(read_list(reply)) > count
 
-        for again in range(ATTEMPTS if essential else 1):
-            listed = await ask(getattr(self, origin), self.settings, (item, again), enough=overran, **inputs)
-            keywords = read_list(listed.reply)[:count] if overran(listed.reply) else listed.get("keywords", [])
-            if keywords or listed.fault:
-                break
-        if essential and not keywords:
-            raise unusable("keywords", listed, "Try a larger or instruction-tuned model.")
-        return keywords
+async def ask_list(
+    predict: dspy.Predict,
+    settings: Settings,
+    item: object,
+    count: int,
+    what: str,
+    essential: bool,
+    inputs: dict[str, Any],
+) -> list[str]:
+    """The model's list, which may be longer than the `count` asked for. If it is `essential`, it is never empty."""
+
+    def overran(reply: str) -> bool:
+        """Small models list on until they are cut off. What was asked for is there all the same."""
+        return len(read_list(reply)) > count
+
+    for again in range(ATTEMPTS if essential else 1):
+        listed = await ask(predict, settings, (item, again), enough=overran, **inputs)
+        names = read_list(listed.reply) if not listed.fault or overran(listed.reply) else []
+        if names or listed.fault:
+            break
+    if essential and not names:
+        raise unusable(what, listed, "Try a larger or instruction-tuned model.")
+    return names

@@ -1,6 +1,6 @@
 import pytest
 
-from ds2dspy.errors import UserError
+from ds2dspy.errors import Stopped, UserError
 from ds2dspy.evaluate.fewshot import nearest
 from ds2dspy.evaluate.grading import fitted, grade, prompts_for
 from ds2dspy.evaluate.scorer import Example
@@ -110,3 +110,11 @@ def test_prose_cannot_be_graded():
 
 def test_numbers_are_asked_in_a_box_if_the_rows_are():
     assert "\\boxed" in prompts_for(fitted([Item("1 + 1?", "2", "number")], "math"))[0]
+
+
+def test_an_item_that_the_server_fails_on_gives_no_score(scorer, server):
+    server.script = lambda body: error(400, "Bad request") if "3 and 4" in str(body) else None
+    with pytest.raises(Stopped, match="no reply to 1 of 2 items"):
+        scorer().answer([], ["1 and 2", "3 and 4"])
+    server.script = None
+    assert all(scorer().answer([], ["1 and 2", "3 and 4"]))

@@ -41,13 +41,13 @@ def test_a_run_that_stopped_short_says_so(generate):
     assert "stopped short of its 100 rows.</b> Reached the cap" in (run.folder / "report.html").read_text("utf-8")
 
 
-def test_ctrl_c_waits_for_no_report(generate, tmp_path):
-    def interrupt(status):
-        if status.step == "keywords":
-            raise KeyboardInterrupt
+def test_ctrl_c_waits_for_no_report(generate, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
 
+    monkeypatch.setattr(ds2dspy.DS2Instruct, "stream", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        generate(watch=interrupt)
+        generate()
     assert not (tmp_path / "run" / "report.html").exists()
 
 

@@ -29,6 +29,11 @@ def load_benchmark(
     `split` is for names: it is `test` unless given, and a split in the name wins. `format` and `columns` are for
     files, which load whole; both are inferred unless given. A file's unscorable rows raise `UserError`.
     """
+    if not isinstance(source, str | Path):
+        raise UserError(
+            f"A benchmark is a name or the path of a file or folder, not a {type(source).__name__}. "
+            "Save your items as JSON lines with a question and an answer, and give that path."
+        )
     format_name = get_format(format).name if format else None
     given = {} if not columns else parse_columns(columns) if isinstance(columns, str) else columns
     name, _, suffix = str(source).lower().partition(":")

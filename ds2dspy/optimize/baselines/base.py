@@ -11,13 +11,14 @@ from typing import Any, ClassVar
 import dspy
 
 from ds2dspy.answers import FORMATS
-from ds2dspy.lm.ask import ATTEMPTS, ask
+from ds2dspy.lm.ask import ask
 from ds2dspy.optimize.baselines.rouge import RougePool
 from ds2dspy.program import DS2Instruct
 from ds2dspy.records import Brief, Keyword, Question
 from ds2dspy.settings import Settings
 from ds2dspy.signatures import GenerateBloomInstruction, SeedKeywords
-from ds2dspy.stages.stage import about, unusable
+from ds2dspy.stages.keywords import ask_list
+from ds2dspy.stages.stage import about
 from ds2dspy.stages.stream import Draft
 from ds2dspy.stages.writing import exactly
 from ds2dspy.task import Task
@@ -100,13 +101,8 @@ class Calls(ABC):
     ) -> list[str]:
         """Topics, skills or sub-tasks. If they are `essential`, the model must give some."""
         inputs |= about(self.task) | {"wanted": f"{count} {what}"}
-        for again in range(ATTEMPTS if essential else 1):
-            listed = await ask(predict, self.settings, (item, again), **inputs)
-            if not listed.fault and listed.names:
-                return list(dict.fromkeys(listed.names))[:count]
-        if essential:
-            raise unusable(what, listed, "Try a larger or instruction-tuned model.")
-        return []
+        listed = await ask_list(predict, self.settings, item, count, what, essential, inputs)
+        return list(dict.fromkeys(listed))[:count]
 
 
 async def _one_of(call: asyncio.Task[Written], index: int) -> tuple[Brief, Question]:

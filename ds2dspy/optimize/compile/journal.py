@@ -15,6 +15,7 @@ from optuna.trial import FrozenTrial, TrialState
 from ds2dspy.errors import UserError
 from ds2dspy.files import replacing
 from ds2dspy.optimize.compile.space import Point, Space, settings_of
+from ds2dspy.output.earlier import rewriting
 from ds2dspy.seeds import digest
 
 log = logging.getLogger(__name__)
@@ -75,7 +76,7 @@ class Journal:
         for trial in self.trials:
             own = {"trial": trial.number, "state": "failed" if trial.value is None else "complete"}
             table.writerow(own | trial.params | settings_of(trial.params) | {"score": trial.value} | trial.user_attrs)
-        with replacing(self.folder / "trials.csv") as file:
+        with rewriting(self.folder, "trials.csv"), replacing(self.folder / "trials.csv") as file:
             file.write(text.getvalue().encode(errors="replace"))
 
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ds2dspy.checked import read_toml
+from ds2dspy.checked import plain_key, read_toml
+from ds2dspy.errors import UserError
 from ds2dspy.evaluate.students import StudentOptions
 from ds2dspy.optimize.compile.gain import MAX_DRAWS
 from ds2dspy.optimize.recipes import as_written, overridden
@@ -43,5 +44,13 @@ def read_options(recipe: str | Path | None, given: Mapping[str, Any], own_lm: bo
         return CompileOptions.parse(given)
     path = Path(recipe).expanduser()
     written = read_toml(path)
+    located = as_written(written, path.resolve().parent)
     CompileOptions.parse(written, where=path)
-    return CompileOptions.parse(overridden(as_written(written, path.resolve().parent), given, own_lm))
+    return CompileOptions.parse(overridden(located, given, own_lm))
+
+
+def refuse_recipe_as_task(task: object) -> None:
+    if isinstance(task, str | Path) and str(task).lower().endswith(".toml"):
+        keys = set(map(plain_key, read_toml(Path(task))))
+        if "description" not in keys and keys & (CompileOptions.model_fields.keys() - {"task", "format"}):
+            raise UserError(f"{task} is a recipe, not a task file. Give it as --recipe {task}")

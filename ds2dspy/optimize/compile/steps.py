@@ -7,6 +7,7 @@ from typing import Any
 
 import optuna
 
+from ds2dspy.evaluate.evaluation import mark_of
 from ds2dspy.evaluate.grading import fitted, prompts_for
 from ds2dspy.evaluate.students import open_scorer
 from ds2dspy.files import write_json
@@ -22,12 +23,16 @@ from ds2dspy.optimize.compile.results import summarize
 from ds2dspy.optimize.compile.search import search
 from ds2dspy.optimize.compile.space import Space, settings_of
 from ds2dspy.optimize.workers import open_workers
+from ds2dspy.output.earlier import rewriting
+from ds2dspy.output.run import method_of
 from ds2dspy.program import DS2Instruct
 from ds2dspy.program_file import ProgramFile
 from ds2dspy.records import Item
 from ds2dspy.screen.overlap import Overlap
 from ds2dspy.session import Session
 from ds2dspy.task import Task
+
+FILES = ("program.json", "compile.json", "trials.csv", "study.journal")
 
 
 def compile_in(session: Session, options: CompileOptions, items: Sequence[Item]) -> tuple[DS2Instruct, dict[str, Any]]:
@@ -56,7 +61,8 @@ def compile_in(session: Session, options: CompileOptions, items: Sequence[Item])
             program, prompts = PromptTuner(lab, task, dev, options.prompts, options.prompt_calls).tune(program)
 
         journal = Journal(session.folder, space, _basis(lab, program, task, space, dev))
-        (session.folder / "compile.json").unlink(missing_ok=True)  # an older verdict must not sit beside new trials
+        with rewriting(session.folder, "compile.json"):
+            (session.folder / "compile.json").unlink(missing_ok=True)  # an older verdict must not sit beside new trials
         search(lab, program, dev.search, journal, options.trials)
         journal.write_table()
         choice = Referee(lab, program, journal, dev.search, dev.confirm, options.margin, options.draws).choose()
@@ -64,11 +70,15 @@ def compile_in(session: Session, options: CompileOptions, items: Sequence[Item])
     program = program.changed(**settings_of(choice.point))
     summary = summarize(choice, space, dev, options.margin)
     summary |= {"trials": len(journal.trials), "trial_rows": options.trial_rows, "prompts": prompts, **lab.student}
-    write_json(session.folder / "compile.json", summary)
+    summary["method"] = method_of(session.recipe(program, task))
+    summary["dev_marks"] = " ".join(mark_of(item) for part in dev for item in part)
+    with rewriting(session.folder, "compile.json"):
+        write_json(session.folder / "compile.json", summary)
     scores = {name: summary[name] for name in ("verdict", "gain", "cost_ratio", "dev", "scorer")}
     scores["search"] = next((trial.value for trial in journal.trials if trial.params == choice.point), None)
     saved = ProgramFile(task=task, settings=program.settings, prompts=program.prompts, scores=scores)
-    saved.save(session.folder / "program.json")
+    with rewriting(session.folder, "program.json"):
+        saved.save(session.folder / "program.json")
     return program, summary
 
 

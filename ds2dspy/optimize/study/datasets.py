@@ -11,6 +11,7 @@ from ds2dspy.evaluate.diversity import distinct_bigrams, verb_noun_pairs
 from ds2dspy.files import json_line, replacing
 from ds2dspy.optimize.study.existing import Existing, Line
 from ds2dspy.optimize.study.recipe import Arm
+from ds2dspy.output.earlier import rewriting
 from ds2dspy.program import DS2Instruct
 from ds2dspy.records import Candidate
 from ds2dspy.seeds import digest
@@ -49,7 +50,7 @@ def build(dataset: Dataset, origin: DS2Instruct | Existing, session: Session) ->
     folder = session.folder / dataset.folder
     for name, content in files.items() if any(files.values()) else ():
         folder.mkdir(parents=True, exist_ok=True)
-        with replacing(folder / f"{name}.jsonl") as file:
+        with rewriting(folder, f"{name}.jsonl"), replacing(folder / f"{name}.jsonl") as file:
             file.writelines(map(json_line, content))
     return lines
 

@@ -15,10 +15,13 @@ from ds2dspy.optimize.study.recipe import Recipe
 from ds2dspy.optimize.study.scoring import Score
 from ds2dspy.optimize.study.section import Section
 from ds2dspy.optimize.study.vote_curve import VotePoint
+from ds2dspy.output.earlier import rewriting
 from ds2dspy.output.export.writers import write_csv
 from ds2dspy.output.report import write_report
 from ds2dspy.output.report.study import FORMAT_VERSION
 from ds2dspy.session import Session
+
+FILES = ("results.csv", "summary.csv", "votes.csv", "study.json")
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,13 @@ def write_results(
         *comparisons.datasets(cells),
     ]
     results = [_run_line(score, model) for score in scores]
-    _write_csv(folder / "results.csv", results)
-    _write_csv(folder / "summary.csv", [_cell_line(cell, model) for cell in cells])
-    _write_csv(folder / "votes.csv", [_vote_line(point, model) for point in curve])
     task = "; ".join(subject.name or subject.task for subject in recipe.tasks)
     about = {"format_version": FORMAT_VERSION, "task": task, "model": model, "simulated": recipe.simulated}
-    write_json(folder / "study.json", about | {"stopped": stopped, "sections": sections})
+    with rewriting(folder, *FILES):
+        _write_csv(folder / "results.csv", results)
+        _write_csv(folder / "summary.csv", [_cell_line(cell, model) for cell in cells])
+        _write_csv(folder / "votes.csv", [_vote_line(point, model) for point in curve])
+        write_json(folder / "study.json", about | {"stopped": stopped, "sections": sections})
     write_report(folder)
     return Study(folder, results, sections, stopped)
 

@@ -20,7 +20,7 @@ from ds2dspy.optimize.study.arms import all_arms, program_for
 from ds2dspy.optimize.study.datasets import Dataset, build
 from ds2dspy.optimize.study.existing import Existing
 from ds2dspy.optimize.study.recipe import Arm, Recipe, Subject
-from ds2dspy.optimize.study.results import Study, write_results
+from ds2dspy.optimize.study.results import FILES, Study, write_results
 from ds2dspy.optimize.study.scoring import Score, Scoring
 from ds2dspy.optimize.study.vote_curve import VotePoint, vote_curve
 from ds2dspy.optimize.workers import open_workers
@@ -59,7 +59,7 @@ def run_study(
     """
     plan = Recipe.load(Path(recipe), overrides, own_lm=lm is not None)
     arms = all_arms(plan)
-    with open_session(plan.tasks[0].task, out, plan, lm=lm, watch=watch) as session:
+    with open_session(plan.tasks[0].task, out, plan, lm=lm, watch=watch, writes=FILES) as session:
         benches = [_prepare(subject, arms, plan, session) for subject in plan.tasks]
         scorers = _open_scorers(plan, benches[0].items, session) if arms and not generate_only else {}
         with open_workers(ray if scorers else None, session.progress, list(scorers.values())) as workers:

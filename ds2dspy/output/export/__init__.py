@@ -10,6 +10,7 @@ from pathlib import Path
 from ds2dspy.checked import did_you_mean
 from ds2dspy.errors import UserError
 from ds2dspy.files import replacing
+from ds2dspy.output.earlier import EARLIER
 from ds2dspy.output.export import hub
 from ds2dspy.output.export.layouts import LAYOUTS, Layout, why_few_pairs
 from ds2dspy.output.export.writers import Record, write_json_array, write_json_lines
@@ -28,6 +29,7 @@ _RUN_FILES |= {
     "summary.csv",
     "votes.csv",
     "arms",
+    EARLIER,
 }
 _SUFFIXES = {".jsonl": ".jsonl", ".json": ".jsonl", ".csv": ".csv", ".parquet": ".parquet"}
 
@@ -67,7 +69,7 @@ def export(
     if (push and format != "hub") or (public and not push):
         raise UserError("--push goes with --format hub, and --public with --push.")
     run, layout = folder if isinstance(folder, Run) else Run(folder), LAYOUTS[format]
-    ids = [row["id"] for row in run.lines("dataset")]
+    ids = [_checked_id(row) for row in run.lines("dataset")]
     if not ids:
         raise UserError(f"{run.folder} has no rows to export. Generate some first.")
     held_out = _held_out(ids, validation, seed)
@@ -94,6 +96,17 @@ def export(
                 "%s is from an earlier export. Its rows are now in %s too.", paths["validation"], files["train"]
             )
     return Exported(files, counts, len(ids), note, hub.push(to, push, public) if push else None)
+
+
+def _checked_id(row: Record) -> str:
+    """A row holds its response twice, and the formats differ in which they take."""
+    said = row["messages"][-1]["content"]
+    if row.get("response", said) != said:
+        raise UserError(
+            f"In the row {row['id']}, `response` differs from the last of its `messages`, so the formats would "
+            "disagree. Make your edit in both, in dataset.jsonl."
+        )
+    return row["id"]
 
 
 def _held_out(ids: list[str], share: float, seed: int) -> set[str]:

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, UndefinedError
 from markupsafe import Markup
 
 from ds2dspy.files import replacing
+from ds2dspy.output.earlier import rewriting
 from ds2dspy.output.report import browser, charts, compiled, dataset, evaluations, keywords, study
 from ds2dspy.output.report.subject import Subject
 from ds2dspy.output.run import Run
@@ -53,7 +54,7 @@ def write_report(folder: str | Path | Run) -> Path:
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
     path = subject.folder / "report.html"
-    with replacing(path) as file:
+    with rewriting(subject.folder, path.name), replacing(path) as file:
         file.write(page.encode())
     return path
 

@@ -8,6 +8,7 @@ import orjson
 
 from ds2dspy.output.report.charts import Point, number
 from ds2dspy.output.report.subject import Subject
+from ds2dspy.output.run import method_of
 
 SETTINGS = {"votes": "N", "tau": "τ", "depth": "depth"}
 _BOUNDED_SCORE = ("score", "score_low", "score_high")
@@ -27,10 +28,18 @@ def facts(subject: Subject) -> dict[str, Any]:
     ]
     return {
         "result": result,
+        "differs": _differences(result, subject),
         "trials": trials,
         "scatter": points,
         "effects": [point for name in SETTINGS for point in _effect(name, scored)],
     }
+
+
+def _differences(result: dict[str, Any] | None, subject: Subject) -> list[str]:
+    """A later `generate` may have replaced the compiled dataset."""
+    if not (result and "method" in result and "counts" in subject.run.summary):
+        return []
+    return [name for name, value in method_of(subject.run.summary).items() if result["method"].get(name) != value]
 
 
 def _trial(row: dict[str, Any], result: dict[str, Any] | None) -> dict[str, Any]:
