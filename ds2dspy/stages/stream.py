@@ -43,7 +43,7 @@ class Stream:
         self.source, self.vote, self.exclude, self.emit = source, vote, exclude, emit
         self._duplicates = NearDuplicates()
         self._finished: dict[int, Candidate] = {}
-        self._confirmed = self._kept = self._dropped = 0
+        self._decided = self._confirmed = self._kept = self._dropped = 0
         self._streak: Counter[str | None] = Counter()
         self._letters: Counter[str | None] = Counter()
         self._errors: list[Exception] = []
@@ -62,7 +62,7 @@ class Stream:
                 if self._errors or started - self._dropped >= rows or len(running) >= width():
                     ended.clear()
                     await ended.wait()
-                    progress("rows", self._kept, rows)
+                    progress("rows", self._decided - self._dropped, rows)  # confirmed or not
                     continue
                 try:
                     draft = await self.source.next(rows + self._dropped)
@@ -91,6 +91,7 @@ class Stream:
     async def _settle(self, position: int, draft: Draft) -> None:
         try:
             self._finished[position] = candidate = await self._decide(position, draft)
+            self._decided += 1
             self._dropped += not candidate.kept
             while self._confirmed in self._finished:
                 self._confirm(self._confirmed)
