@@ -94,7 +94,7 @@ class DatasetFiles:
             file.flush()  # a full disk must show before the first file is replaced
         with rewriting(self.folder, "report.html"):
             (self.folder / "report.html").unlink(missing_ok=True)  # it shows the old rows
-        lost = None if self._holds_the_old_rows() else "A dataset of other settings, or of more rows, is replaced"
+        lost = None if self._holds_the_old_rows() else "The new dataset replaces one with other or more rows"
         with rewriting(self.folder, *_DATASET_FILES, "run.json", because=lost):
             self._stack.close()
             write_json(self.folder / "run.json", summary)

@@ -14,6 +14,7 @@ from ds2dspy.session import open_session
 from ds2dspy.settings import Options
 from ds2dspy.task import PRESETS
 from tests.helpers import is_answering, is_listing, is_writing, system_of, user_of
+from tests.simulator.server import completion
 
 
 @pytest.fixture
@@ -139,3 +140,10 @@ def test_the_filter_is_rouge_l_above_seven_tenths(texts):
         new = all(20 * lcs(text, other) <= 7 * (len(text) + len(other)) for other in kept)
         assert pool.admit(" ".join(text)) == new
         kept += [text] * new
+
+
+def test_a_list_that_overran_is_used(collect, server):
+    topics = "".join(f"{number}. topic {number}\n" for number in range(1, 400))
+    server.script = lambda body: completion(topics, "length") if is_listing(body) else None
+    (method,) = (name for name in BASELINES if "mix" in name)
+    assert all(line["keywords"][0].startswith("topic") for line in collect(method, 2))
