@@ -58,7 +58,7 @@ _PUNCTUATION = re.compile(r"(?<!\d)[.,:;!?]|[.,:;!?](?!\d)|['\"“”«»「」�
 class Text(Format):
     name: FormatName = "text"
     layout = "one question whose answer is a word or a short phrase"
-    instruction = 'Reason briefly, then end with "Answer:" and a word or short phrase.'
+    instruction = 'Reason briefly, then give a word or short phrase on a last line that starts with "Answer:".'
 
     def read(self, response: str, options: Sequence[str] = ()) -> str | None:
         response = _hide_signs(response)

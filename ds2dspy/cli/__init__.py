@@ -106,6 +106,7 @@ def _stop_on_signals() -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, interrupt)
+        atexit.register(signal.signal, number, signal.SIG_IGN)  # else a late one would replace the exit status
 
 
 def _say(message: str, status: int) -> int:

@@ -157,7 +157,9 @@ def test_it_reports_progress_and_leaves_no_other_trace(tiny, tmp_path, monkeypat
     loading.load.cache_clear()
     scorer(tiny).answer(EXAMPLES, PROMPTS, progress=lambda *step: steps.append(step))
     assert {("Training", 0, 3), ("Training", 3, 3), ("Answering", 1, 4), ("Answering", 4, 4)} <= set(steps)
-    assert (sent, list(tmp_path.iterdir()), capfd.readouterr().out, recwarn.list) == ([], [], "", [])
+    # Other tests' garbage may be collected meanwhile.
+    warned = [str(warning) for warning in recwarn if warning.category is not ResourceWarning]
+    assert (sent, list(tmp_path.iterdir()), capfd.readouterr().out, warned) == ([], [], "", [])
 
 
 def test_the_scorer_is_light_until_it_is_used():
