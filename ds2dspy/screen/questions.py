@@ -62,7 +62,7 @@ _DOUBT = re.compile(
     r"\b(?:not|n['’]t) (?:one of|among|listed (?:in|among)) the (?:\w+ )?(?:options|choices)"
     r"|\bnone of the (?:\w+ ){0,2}(?:options|choices) (?:\w+ )?match|\bclosest (?:option|choice)\b"
     r"|\b(?:question|problem) (?:does not|doesn['’]t) (?:provide|give|specify)\b"
-    r"|\b(?:mistake|error|typo) in the (?:question|problem|options)\b",
+    r"|\b(?:mistake|error|typo|inconsistency|contradiction) in the (?:question|problem|options)\b",
     re.I,
 )
 
