@@ -24,7 +24,6 @@ class Settings(Checked):
     sample_size: int = Field(default=10, ge=1, le=100, description="keywords shown to, and asked of, one call")
     passages: int = Field(default=5, ge=0, le=50, description="passages for one query")
     pair_share: float = Field(default=0.4, ge=0, le=1, description="the share of questions on a pair of keywords")
-    questions_per_call: int = Field(default=1, ge=1, le=10, description="questions that one writing call is asked for")
     bloom: bool = Field(default=True, description="ask for questions at Bloom levels")
     balance: bool = Field(default=True, description="reorder options for each sample, and steer yes/no/maybe")
     draw_all: bool = Field(default=False, description="draw all N samples even when the vote is settled")

@@ -39,7 +39,7 @@ def test_it_sends_the_full_run_s_own_requests_and_the_run_reuses_them(preview, g
 
 @pytest.mark.parametrize(
     ("rows", "options"),
-    [(6, {}), (30, {"questions_per_call": 3}), (30, {"task": "medqa"}), (30, {"format": "open"}), (110, {"depth": 0})],
+    [(6, {}), (30, {"task": "medqa"}), (30, {"format": "open"}), (110, {"depth": 0})],
 )
 def test_the_true_usage_is_inside_a_range_of_some_use(preview, generate, rows, options):
     for seed in range(2):

@@ -50,7 +50,7 @@ def test_it_runs_inside_a_running_loop(lm, tmp_path):
 def test_each_stage_works_alone(lm):
     task = PRESETS["gsm8k"]
     keyword = KeywordGrower()(task).keywords[0].keyword
-    question = QuestionWriter()(task, Brief((keyword,), "apply")).questions[0]
+    question = QuestionWriter()(task, Brief((keyword,), "apply")).question
     assert keyword in question.text
     assert Voter()(task, Question("Ann has 3 apples and buys 4. How many now?")).answer == "7"
 
@@ -111,7 +111,7 @@ def test_braces_and_markers_reach_the_model_unchanged(generate, server):
 def test_a_model_that_repeats_itself_ends_the_run(generate, server):
     questions = cycle([world.problem(Random(seed), ["coins"]) for seed in range(3)])
     server.script = lambda body: next(questions) if is_writing(body) else None if is_listing(body) else "Answer: 1"
-    run = generate(rows=20, questions_per_call=1)
+    run = generate(rows=20)
     assert len(run.rows) == 3 and "run out of new questions" in run.stopped
     assert len(server.requests) < 120
 
@@ -123,7 +123,7 @@ def test_arrival_order_changes_no_byte(generate, server):
 
 
 def test_nothing_is_paid_for_and_thrown_away(generate, server):
-    run = generate(rows=50, concurrency=64, questions_per_call=1)
+    run = generate(rows=50, concurrency=64)
     counts = run.summary["counts"]
     assert len(server.requests) == 5 + counts["candidates"] + counts["samples"] == run.summary["usage"]["calls"]
 

@@ -56,7 +56,6 @@ def add_settings(parser: ArgumentParser) -> None:
     group.add_argument("--seed", metavar="S", help="another seed gives another dataset (0)")
     group.add_argument("--temperature", metavar="X", help="of every call (0.7)")
     group.add_argument("--max-tokens", metavar="K", help="the longest reply (1024)")
-    group.add_argument("--questions-per-call", metavar="Q", help="questions that one writing call is asked for (1)")
     group.add_argument("--draw-all", action="store_true", help="draw all N samples even when the vote is settled")
     group.add_argument(
         "--no-balance",

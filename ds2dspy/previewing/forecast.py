@@ -13,7 +13,6 @@ from ds2dspy.settings import Settings
 
 DRAWS = 4000
 CONFIDENCE = 0.99
-_QUEUES = len(BLOOM_LEVELS) + len(PAIR_LEVELS)
 _LEAST_SPREAD = 0.1
 """Replies differ in length by at least this share, even if a few happen not to."""
 
@@ -40,11 +39,8 @@ def forecast(program: DS2Instruct, meter: Meter, candidates: Sequence[Candidate]
     vote_calls = {id(work.arguments[-1]): work.used[0] for work in voted}
     fates = [(vote_calls.get(id(candidate.question), 0), candidate.kept) for candidate in candidates]
     more_candidates, more_votes = _voting(fates, missing, settings, rng)
-    total = len(candidates) + more_candidates
-    # Each queue of the plan may end partway through a call's questions.
-    per_call = settings.questions_per_call
-    writes = np.minimum(total, (total + rng.uniform(0, _QUEUES * (per_call - 1), DRAWS)) / per_call)
-    more_writes = np.maximum(writes - len(written), 0) * np.mean([work.used[0] for work in written])
+    writes = len(candidates) + more_candidates
+    more_writes = more_candidates * np.mean([work.used[0] for work in written])
     # Keywords come in waves, each up to three times the last, until the busiest queue has enough or none are new.
     share = max(settings.pair_share / len(PAIR_LEVELS), (1 - settings.pair_share) / len(BLOOM_LEVELS))
     times = writes * share / sum(len(work.result.keywords) for work in grown)

@@ -19,22 +19,13 @@ Batch = list[tuple[str, list[str], int]]
 
 
 @dataclass
-class _Call:
-    """One writing call, shared by the candidates that take its questions."""
-
-    brief: Brief
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    questions: list[Question] | None = None
-
-
-@dataclass
 class _Queue:
     level: str
     paired: bool
     weight: int
     credit: int = 0
     batches: int = 0
-    slots: deque[tuple[_Call, int]] = field(default_factory=deque)
+    briefs: deque[Brief] = field(default_factory=deque)
 
 
 class Plan:
@@ -59,24 +50,20 @@ class Plan:
             queue.credit += queue.weight
         queue = max(self._queues, key=lambda queue: queue.credit)
         queue.credit -= self._total
-        while not queue.slots:
+        while not queue.briefs:
             if queue.batches == len(self._batches):
                 await self._fetch()
             self._fill(queue, self._batches[queue.batches])
             queue.batches += 1
-        ready = len(self.pool.keywords) * self.settings.questions_per_call
-        if not self.pool.dry and at_least * self._busiest_share > ready + 2:
+        if not self.pool.dry and at_least * self._busiest_share > len(self.keywords) + 2:
             self._fetch()
-        return partial(self._write, *queue.slots.popleft())
+        return partial(self._write, queue.briefs.popleft())
 
     def pending(self) -> list[asyncio.Task[None]]:
         return [self._growing] if self._growing else []
 
-    async def _write(self, call: _Call, index: int) -> tuple[Brief, Question]:
-        async with call.lock:
-            questions = call.questions or (await self.writer.acall(self.task, call.brief)).questions
-            call.questions = questions
-        return call.brief, questions[index]
+    async def _write(self, brief: Brief) -> tuple[Brief, Question]:
+        return brief, (await self.writer.acall(self.task, brief)).question
 
     def _fetch(self) -> asyncio.Task[None]:
         if self._growing is None:
@@ -95,16 +82,9 @@ class Plan:
     def _fill(self, queue: _Queue, batch: Batch) -> None:
         salt = (self.settings.seed, queue.level, queue.paired)
         for keyword, partners, lap in sorted(batch, key=lambda entry: digest(salt, entry[0], entry[2])):
-            others = (
-                [other for other in sample_of(partners, 2, salt, keyword, lap) if other != keyword]
-                if queue.paired
-                else []
-            )
-            # Without Bloom levels a keyword is still asked as often, so each asking needs its own lap.
-            brief = (
-                Brief((keyword, *others[:1]), queue.level, lap)
-                if self.settings.bloom
-                else Brief((keyword, *others[:1]), None, lap * len(self._queues) + self._queues.index(queue))
-            )
-            call = _Call(brief)
-            queue.slots.extend((call, index) for index in range(self.settings.questions_per_call))
+            drawn = sample_of(partners, 2, salt, keyword, lap) if queue.paired else []
+            keywords = (keyword, *[other for other in drawn if other != keyword][:1])
+            if self.settings.bloom:
+                queue.briefs.append(Brief(keywords, queue.level, lap))
+            else:  # a keyword is still asked as often, so each asking needs its own lap
+                queue.briefs.append(Brief(keywords, None, lap * len(self._queues) + self._queues.index(queue)))

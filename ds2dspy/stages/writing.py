@@ -41,14 +41,14 @@ def exactly(count: int, written: dspy.Prediction, format: str) -> list[Question]
 
 
 class QuestionWriter(Stage):
-    """Gives `questions_per_call` `questions`. One that is not worth a vote has a `fault`."""
+    """Gives one `question`. If it is not worth a vote, it has a `fault`."""
 
     def __init__(self, settings: Settings | None = None) -> None:
         super().__init__(settings)
         self.write = dspy.Predict(GenerateBloomInstruction)
 
     async def aforward(self, task: Task, brief: Brief) -> dspy.Prediction:
-        format, count = task.answer_format, self.settings.questions_per_call
+        format = task.answer_format
         level, hints = brief.bloom_level, BLOOM_COMPUTED if get_format(format).computed else BLOOM
         written = await ask(
             self.write,
@@ -60,15 +60,11 @@ class QuestionWriter(Stage):
             bloom_level=f"{level} ({hints[level]})" if level else "",
             wanted=self._wanted(format, brief),
         )
-        return dspy.Prediction(questions=exactly(count, written, format))
+        return dspy.Prediction(question=exactly(1, written, format)[0])
 
     def _wanted(self, format: str, brief: Brief) -> str:
-        count = self.settings.questions_per_call
-        wanted = "1 question" if count == 1 else f"{count} unrelated questions"
-        wanted += ", exactly as the task describes"  # else a hard keyword drags a small model off the task
+        wanted = "1 question, exactly as the task describes"  # else a hard keyword drags a small model off the task
         if format != "yes_no_maybe" or not self.settings.balance:
             return wanted
         # Left alone, writers ask nearly only questions whose answer is yes.
-        start = seed_of(self.settings.seed, brief)
-        answers = [STEERS[(start + index) % len(STEERS)] for index in range(count)]
-        return f"{wanted}, where the right answer is {', then '.join(answers)}"
+        return f"{wanted}, where the right answer is {STEERS[seed_of(self.settings.seed, brief) % len(STEERS)]}"

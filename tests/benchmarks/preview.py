@@ -14,8 +14,7 @@ HARD = Teacher(hard_share=0.6, hard_error=0.8)
 CASES = [
     ("gsm8k", 6, 50, {}, Teacher()),
     ("gsm8k", 20, 50, {}, Teacher()),
-    ("gsm8k", 20, 50, {"questions_per_call": 3}, Teacher()),
-    ("medqa", 100, 20, {"questions_per_call": 2}, Teacher()),
+    ("medqa", 100, 20, {}, Teacher()),
     ("gsm8k", 100, 20, {}, HARD),
     ("gsm8k", 100, 20, {"depth": 0, "votes": 1}, Teacher()),
     ("gsm8k", 200, 5, {}, Teacher(easy_error=0, hard_error=0)),

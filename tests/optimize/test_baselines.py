@@ -98,7 +98,7 @@ def test_instruct_mix_combines_two_listed_skills(collect, server):
 
 
 def test_explore_instruct_writes_for_every_node_of_its_tree(collect, server):
-    nodes = {tuple(line["keywords"]) for line in collect("explore_instruct", 57, settings={"questions_per_call": 1})}
+    nodes = {tuple(line["keywords"]) for line in collect("explore_instruct", 4 * 57)}
     assert [sum(len(node) == depth for node in nodes) for depth in range(3)] == [1, 8, 48]
     assert all(node[:-1] in nodes for node in nodes)
     assert sum("Known subtasks:" in user_of(body) for body in server.requests) == 9

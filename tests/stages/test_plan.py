@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from tests.helpers import dataset_bytes, is_writing, user_of
+from tests.helpers import dataset_bytes, user_of
 
 
 def kinds(run):
@@ -32,9 +32,3 @@ def test_without_bloom_levels(generate, server):
     run = generate(rows=30, bloom=False)
     assert {row["bloom_level"] for row in run.rows} == {None}
     assert not any("Bloom level:" in user_of(body) for body in server.requests)
-
-
-def test_one_call_writes_several_questions(generate, server):
-    run = generate(rows=60, votes=1, questions_per_call=3)
-    assert len({row["question"] for row in run.rows}) == 60
-    assert sum(map(is_writing, server.requests)) == 20

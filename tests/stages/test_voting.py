@@ -109,7 +109,7 @@ def test_prose_is_grouped_by_conclusion(generate):
 def test_a_bad_question_is_dropped_before_any_vote(generate, server):
     bad = iter(["Look at the figure below. What is its area?", "What is 2 + 2? The answer is 4.", "Hm"])
     server.script = lambda body: next(bad, None) if is_writing(body) else None
-    dropped = [line for line in generate(questions_per_call=1).lines("dropped") if not line["samples"]]
+    dropped = [line for line in generate().lines("dropped") if not line["samples"]]
     assert sorted(line["reason"] for line in dropped) == ["gives_away_answer", "malformed", "missing_reference"]
     assert not any("figure" in user_of(body) for body in server.requests)
 

@@ -35,7 +35,7 @@ Written = list[tuple[Brief, Question]]
 class Baseline(DS2Instruct):
     """A subclass sets `steps`, its predictors' names and signatures, and overrides `source`."""
 
-    own_settings: ClassVar[dict[str, Any]] = {"votes": 1, "questions_per_call": 1}
+    own_settings: ClassVar[dict[str, Any]] = {"votes": 1}
     """What the published method fixes. None of them votes."""
     steps: ClassVar[dict[str, type[dspy.Signature]]]
 
@@ -49,6 +49,8 @@ class Calls(ABC):
     """A `Source` whose calls run side by side. What one is shown depends on its number, never on what has arrived."""
 
     layouts: ClassVar[dict[str, str]] = {name: format.layout for name, format in FORMATS.items()}
+    per_call: ClassVar[int] = 1
+    """Questions that one call is asked for."""
     filters: ClassVar[bool] = False
     """Whether a question must pass the ROUGE-L filter."""
 
@@ -59,7 +61,7 @@ class Calls(ABC):
         self._pool = RougePool()
         self._taken = 0
         # A limit that suits one question must not cut off a method that asks for several.
-        room = min(self.settings.max_tokens * self.settings.questions_per_call, MOST_ROOM)
+        room = min(self.settings.max_tokens * self.per_call, MOST_ROOM)
         self._writing = self.settings.changed(max_tokens=room) if room > self.settings.max_tokens else self.settings
 
     @abstractmethod
@@ -67,7 +69,7 @@ class Calls(ABC):
         """Make what call `number` needs, and give the call itself unstarted. Asked for one number after another."""
 
     async def next(self, at_least: int) -> Draft:
-        number, index = divmod(self._taken, self.settings.questions_per_call)
+        number, index = divmod(self._taken, self.per_call)
         if index == 0:
             self.calls.append(asyncio.create_task(await self.plan(number)))
         self._taken += 1
@@ -77,7 +79,7 @@ class Calls(ABC):
         return [call for call in self.calls if not call.done()]
 
     async def write(self, number: int, topics: tuple[str, ...] = (), **inputs: Any) -> Written:
-        count, format = self.settings.questions_per_call, self.task.answer_format
+        count, format = self.per_call, self.task.answer_format
         written = await ask(
             self.program.write,
             self._writing,

@@ -56,7 +56,6 @@ class WriteForSubtask(dspy.Signature):
 class ExploreInstruct(Baseline):
     """Half of a node's children come from looking ahead, and half from looking for their siblings."""
 
-    own_settings: ClassVar = Baseline.own_settings | {"questions_per_call": 4}
     steps: ClassVar = {"lookahead": SplitTask, "backtrack": FindSiblings, "write": WriteForSubtask}
 
     def source(self, task: Task) -> Source:
@@ -64,6 +63,7 @@ class ExploreInstruct(Baseline):
 
 
 class _Tree(Calls):
+    per_call = 4
     filters = True
 
     async def plan(self, number: int) -> Coroutine[Any, Any, Written]:

@@ -33,7 +33,6 @@ class ContinueExamples(dspy.Signature):
 class SelfInstruct(Baseline):
     """Shows six seeds and two generated questions, and asks for more."""
 
-    own_settings: ClassVar = Baseline.own_settings | {"questions_per_call": 4}
     steps: ClassVar = {"write": ContinueExamples}
 
     def source(self, task: Task) -> Source:
@@ -41,6 +40,7 @@ class SelfInstruct(Baseline):
 
 
 class _Bootstrap(Calls):
+    per_call = 4
     filters = True
 
     def __init__(self, program: Baseline, task: Task) -> None:
@@ -63,11 +63,11 @@ class _Bootstrap(Calls):
         return self.write(number, examples="".join(map(_tagged, sample_of(shown, SHOWN, salt))))
 
     def _opens(self, number: int) -> bool:
-        return number * self.settings.questions_per_call < SHOWN
+        return number * self.per_call < SHOWN
 
     def _writes_seeds(self, number: int) -> bool:
         turn, rest = divmod(number, SEED_EVERY)
-        return self._opens(number) or (not rest and SHOWN + turn * self.settings.questions_per_call <= SEEDS)
+        return self._opens(number) or (not rest and SHOWN + turn * self.per_call <= SEEDS)
 
 
 def _tagged(question: Question) -> str:

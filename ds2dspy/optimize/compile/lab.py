@@ -78,7 +78,7 @@ class Lab:
                 raise fatal from None
             raise TrialFailed(str(stop)) from None
         voted = [candidate for candidate in candidates if candidate.samples]
-        made = len(candidates) / program.settings.questions_per_call + sum(len(one.samples) for one in voted)
+        made = len(candidates) + sum(len(one.samples) for one in voted)
         return Rows(
             examples_of(candidate.as_line() for candidate in candidates if candidate.kept),
             len(candidates),

@@ -92,7 +92,7 @@ class Writing:
 
     def __init__(self, lab: Lab, program: DS2Instruct, task: Task, count: int) -> None:
         self.lab, self.task = lab, task
-        self.program = program.changed(votes=3, tau=2 / 3, questions_per_call=1, draw_all=False)
+        self.program = program.changed(votes=3, tau=2 / 3, draw_all=False)
         self._rate = dspy.Predict(RateBloomLevel)
         with lab.session.generating():
             found = [keyword.keyword for keyword in program.grower(task).keywords]
@@ -122,7 +122,7 @@ class Writing:
 
     async def _check_all(self, prompt: str, briefs: Sequence[Brief]) -> list[_Checked]:
         writer = self.program.changed(prompts={self.name: prompt}).writer
-        questions = [one.questions[0] for one in await together(writer.acall(self.task, brief) for brief in briefs)]
+        questions = [one.question for one in await together(writer.acall(self.task, brief) for brief in briefs)]
         return await together(self._check(brief, questions[at], questions[:at]) for at, brief in enumerate(briefs))
 
     async def _check(self, brief: Brief, question: Question, earlier: list[Question]) -> _Checked:
