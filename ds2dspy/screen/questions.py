@@ -94,7 +94,7 @@ def _read(block: str) -> Question:
 def _split_options(text: str) -> tuple[str, list[str]]:
     """The text before the first run of lettered options, and that run. A repeated list and any remarks fall away."""
     lines: list[str] = []
-    for line in text.splitlines():
+    for line in re.sub(r"(?<=\?) (?=A[.)] .*\n *B[.)] )", "\n", text).splitlines():
         parts = _INLINE_OPTION.split(line)
         letters = "".join(part.lstrip("(")[:1] for part in parts if _OPTION.match(part))
         lines += parts if letters.startswith("ABC") else [line]

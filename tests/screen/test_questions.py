@@ -27,6 +27,7 @@ def only(reply, format):
         f"<question>{STEM}<question>\n\n{LISTED}",
         f"<question>{STEM}<br>A. A bill <br> B. [0, 1] <br> C. None <br></question>",
         f"<question>{STEM} <options>A. A bill <options>B. [0, 1] <options>C. None</options></question>",
+        f"{STEM} {LISTED}",
         f"{STEM} A. A bill B. [0, 1] C. None",
         f"<question>{STEM}\n**A.** A bill\n**B.** [0, 1]\n**C.** None\n**Correct Answer:** A",
     ],
