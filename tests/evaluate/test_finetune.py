@@ -157,8 +157,8 @@ def test_it_reports_progress_and_leaves_no_other_trace(tiny, tmp_path, monkeypat
     loading.load.cache_clear()
     scorer(tiny).answer(EXAMPLES, PROMPTS, progress=lambda *step: steps.append(step))
     assert {("Training", 0, 3), ("Training", 3, 3), ("Answering", 1, 4), ("Answering", 4, 4)} <= set(steps)
-    # Other tests' garbage may be collected meanwhile.
-    warned = [str(warning) for warning in recwarn if warning.category is not ResourceWarning]
+    # Other tests' garbage may be collected meanwhile, and pygal's import hook warns once the report has loaded it.
+    warned = [str(warning) for warning in recwarn if warning.category not in (ResourceWarning, ImportWarning)]
     assert (sent, list(tmp_path.iterdir()), capfd.readouterr().out, warned) == ([], [], "", [])
 
 
