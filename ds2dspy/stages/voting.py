@@ -79,7 +79,8 @@ class Voter(Stage):
             mentions = Counter(number for group in groups for number in group)
             for group in groups:
                 members = [voters[k - 1] for k in sorted(group) if mentions[k] == 1 and 1 <= k <= len(voters)]
-                labels |= dict.fromkeys(members, members[0])
+                if members:
+                    labels |= dict.fromkeys(members, members[0])
         return [str(labels[at]) if at in labels else None for at in range(len(ballots))]
 
 

@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from tests.helpers import is_answering, is_writing, user_of
+from tests.helpers import is_answering, is_writing, system_of, user_of
 from tests.simulator import world
 from tests.simulator.server import completion
 
@@ -118,3 +118,10 @@ def test_temperature_zero_is_sent_and_warned_of(generate, server, caplog):
     generate(temperature=0)
     assert {body["temperature"] for body in server.requests} == {0}
     assert "the vote means nothing" in caplog.text
+
+
+def test_a_sample_in_two_groups_agrees_with_no_other(generate, server):
+    groups = "Group: 1, 2, 3, 4\nGroup: 4\nGroup: 9"
+    server.script = lambda body: groups if "Group: <response numbers" in system_of(body) else None
+    rows = generate("Explain how things add up", rows=3, draw_all=True).rows
+    assert [(row["votes"], row["samples"]) for row in rows] == [(3, 5)] * 3
