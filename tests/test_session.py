@@ -1,4 +1,6 @@
+import asyncio
 import json
+from random import Random
 
 import dspy
 import pytest
@@ -172,3 +174,11 @@ def test_an_interrupt_says_how_many_rows_were_written(generate, caplog, monkeypa
     with caplog.at_level("INFO", "ds2dspy"), pytest.raises(KeyboardInterrupt):
         generate()
     assert "Wrote 3 of 10 rows" in caplog.text
+
+
+def test_progress_never_counts_backwards(generate, server):
+    server.script = lambda body: asyncio.sleep(Random(body["seed"]).random() / 50)
+    seen = []
+    generate(rows=60, concurrency=8, watch=seen.append)
+    done = [status.done for status in seen if status.step == "rows"]
+    assert done == sorted(done) and done[-1] == 60

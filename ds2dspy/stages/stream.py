@@ -75,7 +75,7 @@ class Stream:
                 task.add_done_callback(lambda _: ended.set())
                 running.add(task)
                 started += 1
-                progress("rows", self._kept, rows)
+                progress("rows", self._decided - self._dropped, rows)
             await asyncio.gather(*self.source.pending(), return_exceptions=True)
         finally:
             unfinished = [*running, *self.source.pending()]
