@@ -2,6 +2,7 @@
 
 from ds2dspy.answers.arrangement import Arrangement, arrange
 from ds2dspy.answers.base import Format
+from ds2dspy.answers.choice import lettered
 from ds2dspy.answers.flaws import flaw
 from ds2dspy.answers.formats import FORMATS, get_format
 from ds2dspy.answers.statements import strip_reasoning
@@ -16,6 +17,7 @@ __all__ = [
     "arrange",
     "flaw",
     "get_format",
+    "lettered",
     "strip_reasoning",
     "tally",
     "vote",

@@ -36,6 +36,11 @@ _PICKED = re.compile(r"(?:\w+,? )?(?:I(?:'d| would| will)? (?:choose|pick|select
 _LOOKALIKES = str.maketrans("АВСЕΑΒ", "ABCEAB")
 
 
+def lettered(options: Sequence[str]) -> list[str]:
+    """The options' lines, as every prompt shows them."""
+    return [f"{letter}. {option}" for letter, option in zip(ascii_uppercase, options, strict=False)]
+
+
 class Choice(Format):
     name = "choice"
     layout = (
@@ -45,7 +50,7 @@ class Choice(Format):
     instruction = 'Reason briefly, then end with "Answer:" and the letter.'
 
     def ask(self, question: str, options: Sequence[str] = ()) -> str:
-        listed = "\n".join(f"{letter}. {option}" for letter, option in zip(ascii_uppercase, options, strict=False))
+        listed = "\n".join(lettered(options))
         return super().ask(f"{question.strip()}\n\n{listed}")
 
     def parse(self, statement: Statement, options: Sequence[str]) -> str | None:

@@ -13,7 +13,7 @@ from dspy.adapters import Prompt
 from dspy.clients.requests import build_request
 from dspy.lm15 import Message, Request, Response
 
-from ds2dspy.answers import strip_reasoning
+from ds2dspy.answers import lettered, strip_reasoning
 from ds2dspy.lm.loop import in_thread
 from ds2dspy.records import Question
 from ds2dspy.screen.lists import read_groups, read_list
@@ -54,8 +54,7 @@ def _user_turn(names: list[str], values: dict[str, Any]) -> Message:
 def _shown(output: Any) -> str:
     """A demonstration's output, as the model should write it."""
     if isinstance(output, Question):
-        options = (f"{chr(65 + place)}. {option}" for place, option in enumerate(output.options))
-        return "\n".join(["<question>", output.text, *options, "</question>"])
+        return "\n".join(["<question>", output.text, *lettered(output.options), "</question>"])
     return "\n".join(map(_shown, output)) if isinstance(output, list) else str(output)
 
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import dspy
 
+from ds2dspy.answers import lettered
 from ds2dspy.optimize.baselines.base import AS_QUESTIONS, Baseline, Calls, Written
 from ds2dspy.records import Question
 from ds2dspy.seeds import sample_of
@@ -71,5 +72,5 @@ class _Bootstrap(Calls):
 
 
 def _tagged(question: Question) -> str:
-    options = "".join(f"\n{chr(65 + place)}. {option}" for place, option in enumerate(question.options))
+    options = "".join(f"\n{line}" for line in lettered(question.options))
     return f"\n<question>{question.text}{options}</question>"
