@@ -14,7 +14,9 @@ _LABELS = (
     r"(?:(?:multiple.choice|word|math) )?(?:question|problem)|pregunta|problema|problème|frage|aufgabe|domanda|pergunta"
     r"|вопрос|задача|问题|問題|题目|질문|문제|प्रश्न|سؤال"
 )
-_TAGGED = re.compile(r"<question\b[^>\n]{0,20}>(?!\s*\(?A[.)] )", re.I)  # before options, it is meant to close
+# Before options, an opening tag is meant to close. So is a bare ">" after a word and a question mark.
+_TAGGED = re.compile(r"<(?:[\w-]{1,40}-)?question\b[^>\n]{0,20}>(?!\s*\(?A[.)] )", re.I)
+_CLOSING = re.compile(r"</?(?:[\w-]{1,40}-)?question\s?\d?>|(?<=\w\?)>(?=\s)", re.I)
 _HEADING = re.compile(rf"^[#* ]{{0,8}}(?:{_LABELS}) ?\d{{0,2}}[* ]{{0,4}}(?:[:：]|(?<=\d)\.|$)[* ]{{0,4}}", re.I | re.M)
 _PREAMBLE = re.compile(
     r"\A(?:(?:sure|certainly|okay|of course)\b[^\n]{0,200}\n|here(?:['’]s| is| are)\b[^\n]{0,200}?"
@@ -79,9 +81,7 @@ def read_questions(reply: str) -> list[Question]:
 
 
 def _read(block: str) -> Question:
-    inside, *after = re.split(
-        r"(?i)</?question\s?\d?>", re.sub("<br ?/?>|</?options?>", "\n", block[: 4 * MAX_LENGTH]), maxsplit=1
-    )
+    inside, *after = _CLOSING.split(re.sub("<br ?/?>|</?options?>", "\n", block[: 4 * MAX_LENGTH]), maxsplit=1)
     text = _PREAMBLE.sub("", re.sub(r"(?<=[.?])>\Z", "", inside.strip()))
     text, options = _split_options(_AFTERWORD.split(text, maxsplit=1)[0])
     if not options and after:  # some writers close the tag before the options

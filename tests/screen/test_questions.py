@@ -44,6 +44,8 @@ def test_a_choice_question_loses_its_wrapping(reply):
         f"Problem: \n\n{PROBLEM}\n\nSolution: 3 + 4 = 7",
         f"<question>{PROBLEM} (Answer: 7)</question>",
         f"<question>{PROBLEM}</question> She has 7.",
+        f"<question>{PROBLEM}> She has 7, because 3 + 4 = 7.",
+        f"<counting-question>{PROBLEM}</counting-question>",
     ],
 )
 def test_a_problem_loses_its_wrapping(reply):
@@ -77,6 +79,11 @@ def test_a_problem_loses_its_wrapping(reply):
 )
 def test_faults_have_names(format, reply, fault):
     assert only(reply, format).fault == fault
+
+
+def test_code_in_a_question_is_no_closing_tag():
+    text = "What does the type List<?> accept in Java"
+    assert only(f"<question>{text}</question>", "open").text == text
 
 
 def test_several_questions_in_one_reply():
