@@ -22,11 +22,15 @@ from ds2dspy.stages.stage import Stage, about, unusable
 from ds2dspy.task import Task
 
 WIDEST_WAVE = 27
-# Said last in the prompt: without it, a small model copies the list that it was shown.
+# Said last in the prompt: without it, a small model copies the list that it was shown. Each points to the task's own
+# questions, since a syllabus soon leaves a narrow task: from sums to angles and time zones.
 WANTED = {
-    "seed": "specific core topics",
-    "prerequisite": "other, more basic topics that come before these",
-    "advanced": "other, more specific and advanced topics that come after these, still within the task's level",
+    "seed": "specific situations and skills that come up most often in the task's questions",
+    "prerequisite": "other, more basic topics that come before these and that occur in the task's own questions",
+    "advanced": (
+        "other, more specific and advanced variants of these that occur in the task's own questions, "
+        "and nothing beyond them"
+    ),
     "retrieved": "topics at most, from these passages, that are within the task's subject and level",
 }
 

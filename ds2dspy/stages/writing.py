@@ -26,9 +26,9 @@ BLOOM_COMPUTED = {
     "remember": "one step, with a basic fact or formula",
     "understand": "turn a described situation into a calculation",
     "apply": "several steps in a concrete case",
-    "analyze": "give the total, and ask for one missing part",
-    "evaluate": "give the prices or rates of two offers, and ask how much the better one saves",
-    "create": "give a limit and what each item takes of it, and ask how many items fit",
+    "analyze": "give the final result, and ask for the one missing amount that led to it",
+    "evaluate": "give two cases, and ask by how much one exceeds the other",
+    "create": "give a goal and the rate of progress, and ask what it takes to reach the goal",
 }
 STEERS = ["yes", "no", "yes", "no", "maybe"]
 
