@@ -61,16 +61,19 @@ _TEXT = re.compile(
     re.I,
 )
 _DOUBT = re.compile(
-    r"\b(?:not|n['’]t) (?:one of|among|listed (?:in|among)) the (?:\w+ )?(?:options|choices)"
+    r"(?:\bnot|n['’]t) (?:one of|among|listed (?:in|among)) the (?:\w+ )?(?:options|choices)"
     r"|\bnone of the (?:\w+ ){0,2}(?:options|choices) (?:\w+ )?match|\bclosest (?:option|choice)\b"
     r"|\b(?:question|problem) (?:does not|doesn['’]t) (?:provide|give|specify)\b"
-    r"|\b(?:mistake|error|typo|inconsistency|contradiction) in the (?:question|problem|options)\b",
+    r"|\b(?:mistake|error|typo|inconsistency|contradiction) in the (?:question|problem|options)\b"
+    r"|(?:\bnot|n['’]t) specified in the (?:question|problem)\b"
+    r"|\b(?:this|that|question|problem) (?:(?:is|seems) (?:\w+ ){0,2}(?:contradictory|confusing|ambiguous)"
+    r"|(?:does not|doesn['’]t) make sense)\b",
     re.I,
 )
 
 
 def doubts_the_question(response: str) -> bool:
-    """A solver that finds a fact missing, or no option right, tends to answer anyway. So do the other samples."""
+    """Whether the solver finds a fact missing, the givens at odds, or no option right. It tends to answer anyway."""
     return bool(_DOUBT.search(response))
 
 

@@ -32,15 +32,21 @@ class Voter(Stage):
 
     async def aforward(self, task: Task, question: Question) -> dspy.Prediction:
         n, tau = self.settings.votes, self.settings.tau
+        needed = votes_needed(n, tau)
         ballots: list[Ballot] = []
         count = tally([], get_format(task.answer_format), n, tau)
-        while draw := n - len(ballots) if self.settings.draw_all else count.to_draw:
+        draw = n if self.settings.draw_all else count.to_draw
+        while draw:
             numbers = range(len(ballots), len(ballots) + draw)
             ballots += await together(self._sample(task, question, number) for number in numbers)
             count = await self._tally(task, question, ballots)
+            # Most samples answer a flawed question without a word, so one objection outweighs them. Only those that
+            # every kept question gets can object: stopping early then changes no verdict.
+            doubted = any(sample.fault == "doubted" for sample, _ in ballots[:needed])
+            draw = 0 if doubted else count.to_draw
         samples = [replace(sample, agrees=at in count.agreeing) for at, (sample, _) in enumerate(ballots)]
         answer = samples[count.agreeing[0]].answer if count.agreeing and task.format == "open" else count.answer
-        reason = _reason(count, samples, votes_needed(n, tau))
+        reason = "doubted" if doubted else _reason(count, samples, needed)
         return dspy.Prediction(samples=samples, answer=answer, reason=reason)
 
     async def _sample(self, task: Task, question: Question, number: int) -> Ballot:

@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from ds2dspy.answers import flaw, get_format, tally
+from ds2dspy.screen.questions import doubts_the_question
 
 SETTINGS = [(1, 1), (3, 2), (3, 3), (4, 3), (5, 2), (5, 3), (5, 4), (5, 5), (7, 4), (7, 6)]  # N, votes needed
 ORDERS = 10
@@ -51,6 +52,18 @@ def votes(rows, n, tau):
         kept += result.kept
         right += result.kept and row["reader"].same(result.answer, row["gold"])
     return f"{right / max(kept, 1):.0%} / {kept / len(rows) / ORDERS:.0%} / {calls / max(kept, 1):.1f}"
+
+
+def objections(rows):
+    """Of the questions that 3 of 5 would keep, the share that one of the first three samples objects to."""
+    rng, dropped = random.Random(0), []
+    for row in rows * ORDERS:
+        drawn = rng.sample(range(len(row["samples"])), 5)
+        doubts = [doubts_the_question(row["samples"][at]) for at in drawn]
+        answers = [None if doubt else row["answers"][at] for at, doubt in zip(drawn, doubts, strict=True)]
+        if tally(answers, row["reader"], 5, 0.6).kept:
+            dropped.append(any(doubts[:3]))
+    return f"{sum(dropped) / len(dropped):.1%}"
 
 
 def reading(rows):
@@ -112,6 +125,9 @@ def main():
         for n, needed in SETTINGS
     ]
     table(["N", "τ", *(name.split("_")[0] for name in sets)], lines)
+    screened = {name: rows for name, rows in sets.items() if rows[0]["format"] in ("choice", "number", "math")}
+    lost = [[name, objections(rows)] for name, rows in screened.items() if len(rows[0]["samples"]) >= 5]
+    table(["Set", "Lost to an objection"], lost)
 
 
 if __name__ == "__main__":

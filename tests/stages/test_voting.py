@@ -92,6 +92,21 @@ def test_spoiled_responses_never_vote(generate, server, reply, reason):
     assert not any(questions[0] == row["messages"][0]["content"] for row in run.rows)
 
 
+@pytest.mark.parametrize("draw_all", [False, True])
+def test_one_objection_outweighs_a_majority(generate, server, draw_all):
+    questions = []
+
+    def object_once(body):
+        questions.append(user_of(body))
+        return "This seems contradictory.\nAnswer: 19" if len(questions) == 1 else "It is 19.\nAnswer: 19"
+
+    answering(server, object_once)
+    run = generate(rows=2, concurrency=1, draw_all=draw_all)
+    doubted = [(line["votes"], line["samples"]) for line in run.lines("dropped") if line["reason"] == "doubted"]
+    assert doubted == [(4, 5) if draw_all else (2, 3)]
+    assert len(run.rows) == 2
+
+
 def test_reasoning_blocks_reach_no_row(generate, server):
     answering(server, lambda body: "<think>Answer: 1</think>\nIt is two.\nAnswer: 2")
     assert {(row["response"], row["answer"]) for row in generate().rows} == {("It is two.\nAnswer: 2", "2")}

@@ -133,7 +133,7 @@ class Writing:
             return _Checked(question, "It is not new: it repeats another question.")
         voted = await self.program.voter.acall(self.task, question)
         if voted.reason:
-            return _Checked(question, "Solvers disagree on its answer, so it may be unclear or lack a fact.")
+            return _Checked(question, "Solvers object or disagree on its answer: it may be unclear or lack a fact.")
         answer = get_format(self.task.answer_format).label(voted.answer)
         if brief.bloom_level is None:
             return _Checked(question, None, answer, at_level=True)

@@ -25,7 +25,7 @@ REASONS = {
     "empty": "the reply was empty",
     "filtered": "the provider's content filter stopped the reply",
     "failed": "the server ended the reply with an error",
-    "doubted": "the samples found a fact missing, or no option right",
+    "doubted": "a sample found a fact missing, the givens at odds, or no option right",
     "looping": "the samples repeated themselves",
     "echo": "the samples gave back the question",
 }
