@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from random import Random
 
 import pandas
@@ -68,6 +69,19 @@ def test_compiled(run, tmp_path):
     ProgramFile(settings=ds2dspy.Settings(votes=2)).save(tmp_path / "runs/compiled/program.json")
     plain, defaults, compiled = (line["calls_per_row"] for line in run(recipe).results)
     assert plain > defaults > compiled
+
+
+def test_arithmetic(run, tmp_path):
+    for folder in ("data", "optimize", "signatures"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    (tmp_path / "runs/public/gsm8k").mkdir(parents=True)
+    write_lines(tmp_path / "runs/public/gsm8k/train_first2000.jsonl", world.dev_set(10, 1))
+    study = run(tmp_path / "optimize/study_arithmetic.toml", students=[{"scorer": "fewshot"}], training_seeds=[0])
+    lines = {line["arm"]: line for line in study.results}
+    assert [line["kept"] for line in lines.values()] == [6, 6, 6, 6, 6, 0, 4]
+    voted, unfiltered = (read_lines(study.folder / lines[arm]["dataset"]) for arm in ("ds2dspy", "unfiltered"))
+    assert {row["id"] for row in voted} & {row["id"] for row in unfiltered}
+    assert {row["samples"] for row in unfiltered} == {1}
 
 
 def test_scaling(run, server):
