@@ -29,9 +29,7 @@ CHAT = [
     {"role": "assistant", "content": "1239"},
     {"role": "user", "content": "Et ça, 多少?"},
 ]
-PLAIN_CHAT = (
-    "Be brief.\n\nUser: What's 1234 + {{ 5 }}?\n\nAssistant: 1239<|im_end|>\n\nUser: Et ça, 多少?\n\nAssistant:"
-)
+PLAIN_CHAT = "Be brief.\n\nUser: What's 1234 + {{ 5 }}?\n\nAssistant: 1239\n\nUser: Et ça, 多少?\n\nAssistant:"
 
 
 def tiny_model(folder, family, template=None, **settings):

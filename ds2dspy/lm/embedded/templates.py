@@ -7,12 +7,13 @@ from pathlib import Path
 
 from ds2dspy.errors import UserError
 
-# For base models, which have no template.
+# For base models, which have no template. No end token closes a turn: to them it starts an unrelated document, and
+# they would ignore the demonstrations before it.
 PLAIN = (
     "{% for m in messages %}"
     "{% if m.role == 'system' %}{{ m.content + '\\n\\n' }}"
     "{% elif m.role == 'user' %}{{ 'User: ' + m.content + '\\n\\n' }}"
-    "{% else %}{{ 'Assistant: ' + m.content + eos_token + '\\n\\n' }}{% endif %}"
+    "{% else %}{{ 'Assistant: ' + m.content + '\\n\\n' }}{% endif %}"
     "{% endfor %}"
     "{% if add_generation_prompt %}{{ 'Assistant:' }}{% endif %}"
 )
