@@ -67,7 +67,7 @@ def test_compiled(run, tmp_path):
     recipe = tmp_path / "optimize/study.toml"
     recipe.write_bytes((ROOT / "optimize/study_compiled.toml").read_bytes())
     ProgramFile(settings=ds2dspy.Settings(votes=2)).save(tmp_path / "runs/compiled/program.json")
-    plain, defaults, compiled = (line["calls_per_row"] for line in run(recipe).results)
+    plain, defaults, compiled = (line["calls_per_row"] for line in run(recipe, rows=40).results)
     assert plain > defaults > compiled
 
 
