@@ -26,7 +26,9 @@ def sources():
 
 def main(study):
     runs, summary = (pandas.read_csv(study / f"{name}.csv") for name in ("results", "summary"))
-    runs = runs.dropna(subset="predictions").drop_duplicates("predictions")  # a seed changes nothing where nothing is trained
+    runs = runs.dropna(subset="predictions").drop_duplicates(
+        "predictions"
+    )  # a seed changes nothing where nothing is trained
     predictions = {
         f"{run.scorer} {run.arm} {run.training_seed}": pandas.read_json(study / run.predictions, lines=True)
         for run in runs.itertuples()

@@ -1,0 +1,26 @@
+"""The published figures follow from the published results."""
+
+import pandas
+import pytest
+
+from ds2dspy.evaluate.stats import accuracy, paired_difference
+from ds2dspy.optimize.study.section import interval
+from tests.conftest import ROOT
+
+ITEMS = pandas.read_csv(ROOT / "optimize/results/arithmetic_items.csv")
+SUMMARY = pandas.read_csv(ROOT / "optimize/results/arithmetic_summary.csv").dropna(subset="accuracy")
+
+
+def right(scorer, arm):
+    return ITEMS.filter(like=f"{scorer} {arm} ").mean(axis="columns").tolist()
+
+
+@pytest.mark.parametrize("line", list(SUMMARY.itertuples()), ids=lambda line: f"{line.scorer} {line.arm}")
+def test_the_page_and_the_summary_agree_with_the_items(line):
+    page = (ROOT / "docs/evidence.md").read_text(encoding="utf-8")
+    quoted = "".join(row for row in page.splitlines() if row.startswith(f"| `{line.arm}` |"))
+    scores = right(line.scorer, line.arm)
+    assert accuracy(scores).value == pytest.approx(line.accuracy)
+    assert interval(accuracy(scores)) in quoted
+    if line.arm.endswith("-shot") or (line.scorer == "finetune" and line.arm != "ds2dspy"):
+        assert interval(paired_difference(scores, right("finetune", "ds2dspy")), "+.1f") in quoted
