@@ -4,19 +4,19 @@ python -m tests.benchmarks.evidence runs/evidence
 """
 
 import sys
-import tomllib
 from pathlib import Path
 
 import pandas
 
 from ds2dspy import load_benchmark
+from ds2dspy.checked import read_toml
 
 OPTIMIZE = Path(__file__).parents[2] / "optimize"
 
 
 def sources():
     """The file of each test question, and its place there."""
-    files = tomllib.loads((OPTIMIZE / "study_arithmetic.toml").read_text())["benchmark"]
+    files = read_toml(OPTIMIZE / "study_arithmetic.toml")["benchmark"]
     return {
         item.question: (Path(file).stem, number)
         for file in files
@@ -26,9 +26,8 @@ def sources():
 
 def main(study):
     runs, summary = (pandas.read_csv(study / f"{name}.csv") for name in ("results", "summary"))
-    runs = runs.dropna(subset="predictions").drop_duplicates(
-        "predictions"
-    )  # a seed changes nothing where nothing is trained
+    # A seed changes nothing where nothing is trained.
+    runs = runs.dropna(subset="predictions").drop_duplicates("predictions")
     predictions = {
         f"{run.scorer} {run.arm} {run.training_seed}": pandas.read_json(study / run.predictions, lines=True)
         for run in runs.itertuples()
