@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
@@ -81,6 +80,8 @@ class Weight:
 
     def read(self) -> np.ndarray:
         with safe_open(self.file, "numpy") as file:  # opened anew, so that the pages read are let go
+            if file.get_slice(self.name).get_dtype() == "BF16":
+                import ml_dtypes  # noqa: F401  (teaches numpy bfloat16, which takes too long for every start)
             return file.get_tensor(self.name)
 
 
