@@ -21,11 +21,14 @@ ROWS, AT_ONCE = 40, 8
 
 @pytest.fixture
 def start(server, tmp_path):
-    """Under `-W error`, so that anything left open shows on standard error."""
+    """Under `-W error`, so that anything left open shows on standard error.
+
+    Under `-B`, since a limit on file sizes could cut off the bytecode that later tests load.
+    """
     processes = []
 
     def started(*flags, before=None):
-        command = [sys.executable, "-W", "error", "-m", "ds2dspy", "generate", "gsm8k", "--model", "teacher"]
+        command = [sys.executable, "-B", "-W", "error", "-m", "ds2dspy", "generate", "gsm8k", "--model", "teacher"]
         command += ["--base-url", server.url, "--out", tmp_path / "run", "--rows", ROWS, "--concurrency", AT_ONCE]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         processes.append(subprocess.Popen(list(map(str, [*command, *flags])), preexec_fn=before, **pipes))
