@@ -1,3 +1,6 @@
+import gc
+import os
+import pickle
 from pathlib import Path
 from random import Random
 
@@ -8,11 +11,14 @@ from dspy.lm15 import Message, Response, Usage
 import ds2dspy
 from ds2dspy.hub import configure_hub
 from ds2dspy.lm.engines import chat_body
+from ds2dspy.output import report
 from tests.simulator.server import Server
 from tests.simulator.teacher import Teacher
 
 ROOT = Path(__file__).parent.parent
 configure_hub()
+gc.set_threshold(100_000)  # as the command line does
+os.environ["OMP_NUM_THREADS"] = "1"  # before torch is imported: its threads would spin beside the other test
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +35,27 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DS2DSPY_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("DS2DSPY_THREADS", "1")  # two tests run at once, and a model's threads wait for each other
+        yield
+
+
+def cached(function):
+    """For a pure function whose arguments can't be hashed."""
+    results = {}
+
+    def call(*args, **options):
+        if (key := pickle.dumps((args, options))) not in results:
+            results[key] = function(*args, **options)
+        return results[key]
+
+    return call
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_reports():
+    """Nearly every run writes a report. Its templates are compiled once, and each different chart is drawn once."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module, name in [(report, "_environment"), (report.charts, "bars"), (report.charts, "histogram")]:
+            patch.setattr(module, name, cached(getattr(module, name)))
         yield
 
 

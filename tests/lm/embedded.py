@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.request import Request, urlopen
@@ -41,6 +42,7 @@ def running(model, engine=None):
         server.stop()
 
 
+@cache
 def model_folder():
     try:
         return Path(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"], etag_timeout=10))
