@@ -166,8 +166,9 @@ def test_a_write_that_fails_leaves_nothing_behind(tiny, models, in_child, engine
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_killed_conversion_is_done_again(models, engine):
-    server = Embedded(str(model_folder()))
+def test_a_killed_conversion_is_done_again(tiny, models, in_child, engine):
+    server = Embedded(str(tiny))
+    in_child("import os, signal\nos.fsync = lambda _: signal.pause()")  # it can't finish before the kill arrives
 
     def kill(step, done, total):
         if (step, done) == ("Converting the model", 1):
@@ -176,9 +177,14 @@ def test_a_killed_conversion_is_done_again(models, engine):
     with preferring(engine), pytest.raises(UserError, match=r"(?s)run the same command again.*signal 9"):
         server.start(kill)
     assert [path.suffix for path in models()] == [".building"]
-    with running(model_folder(), engine) as address:
-        assert "Paris" in ask(address, "What is the capital of France?")
-    assert len(models()) == 1 and models()[0].suffix != ".building"
+    in_child("")
+    with running(tiny, engine) as address:
+        reply = ask(address, "Hello")
+    [converted] = models()
+    assert converted.suffix != ".building"
+    shutil.rmtree(converted.parent)
+    with running(tiny, engine) as address:
+        assert reply and reply == ask(address, "Hello")
 
 
 def test_two_commands_convert_once(tiny, models):
