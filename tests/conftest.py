@@ -52,10 +52,10 @@ def cached(function):
 
 @pytest.fixture(scope="session", autouse=True)
 def quick_reports():
-    """Nearly every run writes a report. Its templates are compiled once, and each different chart is drawn once."""
+    """Nearly every run writes a report. Each different chart is drawn once."""
     with pytest.MonkeyPatch.context() as patch:
-        for module, name in [(report, "_environment"), (report.charts, "bars"), (report.charts, "histogram")]:
-            patch.setattr(module, name, cached(getattr(module, name)))
+        for name in ("bars", "histogram"):
+            patch.setattr(report.charts, name, cached(getattr(report.charts, name)))
         yield
 
 

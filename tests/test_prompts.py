@@ -67,6 +67,33 @@ def test_word_problems_get_scenes_and_pairs_are_related(generate, server):
     assert len(scenes) > 12
 
 
+def test_the_writer_reads_the_task_after_its_keywords(generate, server):
+    generate("Sums on tiny numbers", rows=2)
+    body = next(filter(is_writing, server.requests))
+    assert user_of(body).endswith("\nTask: Sums on tiny numbers") and "tiny" not in json.dumps(body["messages"][:-1])
+
+
+@pytest.mark.parametrize(
+    ("question", "key", "reason"),
+    [
+        ("Insulin controls blood sugar. What is this hormone called?", "insulin", "gives_away_answer"),
+        ("What follows a vaccination?", "The person may not get severely ill later", "no_key"),
+        ("Which lowers blood sugar: insulin or glucagon?", "Insulin", "misses_key"),
+        (
+            "The pancreas makes insulin, as many studies have shown. " * 4 + "What does it make?",
+            "insulin",
+            "misses_key",
+        ),
+    ],
+)
+def test_no_vote_is_paid_for_a_phrase_that_is_given_away_or_long(generate, server, question, key, reason):
+    first = iter([f"Fact: It is so.\nQuestion: {question}\nAnswer: {key}"])
+    server.script = lambda body: next(first, None) if is_writing(body) else None
+    run = generate({"description": "Sums", "format": "text"}, rows=1)
+    (dropped,) = [line for line in run.lines("dropped") if line["question"] == question]
+    assert dropped["reason"] == reason and bool(dropped["samples"]) == (reason == "misses_key")
+
+
 def test_the_papers_plain_method(generate, server):
     run = generate(program=ROOT / "signatures" / "paper.json")
     assert {row["samples"] for row in run.rows} == {5} and not any(map(is_checking, server.requests))

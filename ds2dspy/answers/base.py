@@ -57,6 +57,8 @@ class Format(ABC):
     """Whether its questions are word problems, which a writer left alone sets in the same few scenes."""
     blocking = False
     """Whether comparing may wait for another process, so that `agree` needs a thread."""
+    keywords: tuple[str, ...] = ()
+    """All that its questions can be about, if it knows. No model then lists any."""
     steers: tuple[str, ...] = ()
     """Right answers that the writer is asked for in turn, where it would favour one."""
     in_turn = False

@@ -25,7 +25,7 @@ class Code(Running):
         "what one Python function must return, its signature, and three calls on literal values, one an edge case; "
         "as its answer, the function"
     )
-    instruction = "Write the function in Python, in one code block."
+    instruction = "Write the function in Python. Give one code block, with no docstring and no explanation."
     advanced_instruction = instruction
     unfit = "is no function that runs on example calls in its question"
 

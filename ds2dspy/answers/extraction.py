@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from random import Random
 from typing import Any
 
 import orjson
@@ -12,6 +13,8 @@ from ds2dspy.answers.applied import Applied
 from ds2dspy.answers.flaws import objects, refuses
 from ds2dspy.answers.replies import strip_reasoning
 from ds2dspy.schemas import validator_of
+
+OUTLINES = 1000
 
 _OBJECT = re.compile(r'\{\s*["}]')
 _DECODER = json.JSONDecoder()  # unlike orjson, it says where a value ends, and keeps a long integer whole
@@ -29,6 +32,18 @@ class Json(Applied):
     @cached_property
     def shown(self) -> str:
         return self.spec
+
+    @cached_property
+    def steers(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Outlines of an object. A small writer ignores a schema, and favours one value where there is a choice."""
+        schema, rng = orjson.loads(self.spec or "{}"), Random(0)
+        fields, required = schema.get("properties", {}), schema.get("required", ())
+
+        def outline() -> str:
+            names = [name for name in fields if name in required or rng.random() < 0.5] or list(fields)
+            return "{" + ", ".join(f"{_written(name)}: {rng.choice(_values(fields[name]))}" for name in names) + "}"
+
+        return tuple(outline() for _ in range(OUTLINES)) if fields else ()
 
     @cached_property
     def _validator(self) -> Any:
@@ -52,7 +67,7 @@ class Json(Applied):
         try:
             orjson.loads(written)  # refuses NaN and half an emoji, which no file of ours could hold
             value = json.loads(written)
-            return json.dumps(value, ensure_ascii=False) if self._validator.is_valid(value) else None
+            return _written(value) if self._validator.is_valid(value) else None
         except (ValueError, RecursionError):
             return None
 
@@ -64,6 +79,17 @@ class Json(Applied):
 
     def as_response(self, answer: str) -> str:
         return answer
+
+
+def _values(field: Any) -> list[str]:
+    """Those that a field's schema lists, or else a gap for the writer to fill."""
+    field = field if isinstance(field, dict) else {}
+    listed = field.get("enum") or ([True, False] if field.get("type") == "boolean" else [])
+    return list(map(_written, listed)) or ["..."]
+
+
+def _written(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _number(text: str) -> float:

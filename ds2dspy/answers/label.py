@@ -20,8 +20,12 @@ _NAMED = re.compile(r"\A(?:label|category|class): ", re.I)
 class Label(Applied):
     name = "label"
     layout = "one realistic input, as its author would write it, that names no label and fits exactly one of these"
-    instruction = 'Reason briefly, then give one of the labels above on a last line that starts with "Answer:".'
-    advanced_instruction = instruction.replace("Reason briefly", "Show your full reasoning")
+    # Told only to reason, a small model replies to the text as its addressee would.
+    instruction = (
+        "Say briefly what the text is about, then give one of the labels above on a last line that starts with "
+        '"Answer:".'
+    )
+    advanced_instruction = instruction.replace("Say briefly what the text is about", "Show your full reasoning")
     unfit = "is not one of the task's labels"
     key_labels = "label|category|class"
     in_turn = True

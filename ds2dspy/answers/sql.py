@@ -34,7 +34,7 @@ class Sql(Running):
         "one question in plain words that says which columns it wants, and as its answer one SQLite query on these "
         "tables, with values like those below them"
     )
-    instruction = "Answer with one SQLite query on the tables above, in a code block."
+    instruction = "Answer with one SQLite query on the tables above, in a code block and with no explanation."
     advanced_instruction = instruction
     unfit = "does not run on the task's database"
 
@@ -48,6 +48,11 @@ class Sql(Running):
         columns = sample_values(self.spec) if self.spec else ()
         values = "".join(f"\n{column}: {', '.join(map(repr, values))}" for column, values in columns if values)
         return self.shown + (values if len(values) <= MAX_SPEC else values[:MAX_SPEC].rpartition("\n")[0])
+
+    @cached_property
+    def keywords(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The columns. Asked for topics, a model names data that the tables don't hold."""
+        return tuple(column for column, _ in sample_values(self.spec)) if self.spec else ()
 
     def require(self) -> None:
         super().require()

@@ -8,7 +8,7 @@ import regex
 
 from ds2dspy.corpus.text import terms
 from ds2dspy.records import Passage, Question
-from ds2dspy.screen.words import STOCK_WORDS, UNSPACED, words
+from ds2dspy.screen.words import STOCK_WORDS, UNSPACED, is_within, words
 
 FOUND = 2 / 3
 """The share of a fact's terms that its sentences must hold: writers change a word here and there."""
@@ -76,10 +76,6 @@ def is_same_mention(answer: str, question: Question) -> bool:
     tells = set(terms(" ".join(short))) - set(terms(question.text))
     alters = more & _ALTERING or any(word[0].isdigit() for word in more)
     return bool(tells) and not alters and len(more) <= 2 and is_within(short, long) and is_within(long, words(quote))
-
-
-def is_within(part: list[str], whole: list[str]) -> bool:
-    return f" {' '.join(part)} " in f" {' '.join(whole)} "
 
 
 def excerpt(found: list[Sentence], question: str) -> str:

@@ -5,6 +5,7 @@ DSPy's own adapters cost more tokens, corrupt LaTeX, hide cut-off replies and pa
 
 import re
 from functools import lru_cache, partial
+from itertools import takewhile
 from typing import Any
 
 import dspy
@@ -18,7 +19,7 @@ from ds2dspy.lm.fields import Reader, reader_of, shown
 from ds2dspy.lm.loop import in_thread
 
 SHARED_INPUTS = ("task", "language", "layout", "length", "reply_in_this_form")
-"""The same for a whole run, so they go into the system message."""
+"""The same for a whole run. Those that a signature starts with go into the system message."""
 FAULTS = {"length": "cut_off", "content_filter": "filtered", "error": "failed"}
 
 
@@ -27,7 +28,8 @@ class _Layout:
 
     def __init__(self, signature: Any) -> None:
         self.instructions = signature.instructions
-        self.inputs = [name for name in signature.input_fields if name not in SHARED_INPUTS]
+        self.shared = list(takewhile(SHARED_INPUTS.__contains__, signature.input_fields))
+        self.inputs = list(signature.input_fields)[len(self.shared) :]
         self.types = {name: field.annotation for name, field in signature.output_fields.items()}
         self.needed = [name for name in self.types if name != "reasoning"] or list(self.types)
         self.readers: dict[str, Reader] = {}
@@ -90,7 +92,7 @@ class PlainAdapter(dspy.Adapter):
 
     def format(self, signature: Any, demos: list[dict[str, Any]], inputs: dict[str, Any]) -> Prompt:
         layout = _layout_of(signature)
-        system = "\n\n".join(filter(None, [layout.instructions, _labelled(SHARED_INPUTS, inputs), layout.rule]))
+        system = "\n\n".join(filter(None, [layout.instructions, _labelled(layout.shared, inputs), layout.rule]))
         messages = []
         for demo in filter(layout.can_show, demos):
             messages += [layout.user_turn(demo), layout.assistant_turn(demo)]

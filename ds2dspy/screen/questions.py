@@ -5,6 +5,7 @@ from itertools import islice, pairwise
 
 from ds2dspy.records import Question
 from ds2dspy.screen.wording import ANSWER, IS, QUESTION, masked, says, sentences_of
+from ds2dspy.screen.words import is_within, words
 
 MAX_LENGTH = 8000
 MIN_PASSAGE_BYTES = 160
@@ -191,6 +192,11 @@ def gives_away_answer(question: Question) -> bool:
         return True
     bold = sum(option.endswith("**") for option in question.options)
     return bold == 1 or sum(bool(_MARKED_RIGHT.search(option)) for option in question.options) == 1
+
+
+def names_answer(text: str, answer: str) -> bool:
+    """Other than as one of the alternatives that it offers."""
+    return bool(answer) and is_within(words(answer), words(text)) and " or " not in text
 
 
 def holds_material(text: str) -> bool:

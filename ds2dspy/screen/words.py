@@ -40,3 +40,7 @@ def words(text: str) -> list[str]:
     """Words, numbers and operators in lower case. In an unspaced script each character counts as a word."""
     text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'").replace("−", "-")
     return _WORD.findall(_DECORATION.sub("", text.replace("n't", " not")))
+
+
+def is_within(part: list[str], whole: list[str]) -> bool:
+    return f" {' '.join(part)} " in f" {' '.join(whole)} "

@@ -19,8 +19,8 @@ class DescribeTask(dspy.Signature):
     """Classify the description of a dataset of questions: the format of their answers, their level, and the language
     that the description is written in.
     Formats: number (word problems and calculations in any subject), yes_no_maybe (whether something is so), name
-    (quizzes that ask for a name, place, date or term), prose (explanation, advice, messages), formula (algebra,
-    calculus and other symbolic mathematics), choice (tests and exams with options).
+    (trivia and short questions that ask for a name, place, date or term), prose (explanation, advice, messages),
+    formula (algebra, calculus and other symbolic mathematics), choice (tests and exams with options).
     Levels: expert (only for graduate students, professionals' exams and competitions), otherwise basic.
 
     Exam questions on the nervous system for medical residents
@@ -37,6 +37,8 @@ class DescribeTask(dspy.Signature):
     Format: number, Level: basic, Language: German
     Judge whether a news item is about sport
     Format: yes_no_maybe, Level: basic, Language: English
+    Pub quiz: who wrote, painted or composed it
+    Format: name, Level: basic, Language: English
     Olympiad geometry
     Format: formula, Level: expert, Language: English
     Test questions on plants for first-year students
@@ -115,9 +117,8 @@ class ExtractKeywords(dspy.Signature):
 
 
 class GenerateBloomInstruction(dspy.Signature):
-    """You write one exam question for the task below. It stands alone and has exactly one right answer."""
+    """Write one question or input for the task. It stands alone and has exactly one right answer."""
 
-    task: str = dspy.InputField()
     language: str = dspy.InputField()
     layout: str = dspy.InputField()
     reply_in_this_form: str = dspy.InputField()
@@ -126,6 +127,7 @@ class GenerateBloomInstruction(dspy.Signature):
     scene: str = dspy.InputField()
     bloom_level: str = dspy.InputField()
     how: str = dspy.InputField()
+    task: str = dspy.InputField()  # this late, or a small model follows the keywords out of the task
     wanted: str = dspy.InputField()
     questions: list[Question] = dspy.OutputField(desc="")
 

@@ -19,9 +19,9 @@ B. Solute
 C. Catalyst
 D. Precipitate
 Answer: B""",
-    "example.choice.understand": """heat transfer
+    "example.choice.understand": """conduction
 Fact: Conduction is heat transfer by direct contact.
-Question: A metal spoon stands in hot soup, and its handle warms up. Which kind of heat transfer is this?
+Question: A metal spoon stands in hot soup, and its handle warms up. What is this an example of?
 A. Convection
 B. Radiation
 C. Conduction
@@ -35,14 +35,14 @@ B. It falls
 C. It stays the same
 D. It drops to zero
 Answer: A""",
-    "example.choice.analyze": """electric current
-Fact: At a fixed voltage, current falls when resistance rises.
-Question: The current in a circuit has fallen, although the voltage is unchanged. What explains this?
-A. The resistance fell
-B. The battery got stronger
-C. The wires got thicker
-D. The resistance rose
-Answer: D""",
+    "example.choice.analyze": """mass
+Fact: Weight depends on gravity, but mass does not.
+Question: An astronaut takes a hammer from Earth to the Moon. Which changes: its mass or its weight?
+A. Only its mass
+B. Only its weight
+C. Both
+D. Neither
+Answer: B""",
     "example.choice.evaluate": """sound waves
 Fact: Sound needs a medium to travel.
 Question: Which claim about sound is correct?
@@ -53,12 +53,12 @@ D. It cannot pass through water
 Answer: B""",
     "example.choice.create": """pitch
 Fact: A tighter or shorter string gives a higher note.
-Question: A guitar maker wants a string to give a higher note. Which plan achieves this?
-A. Make the string longer
-B. Use a heavier string
-C. Tighten the string
-D. Loosen the string
-Answer: C""",
+Question: A guitar maker wants a string to give a higher note. What should she do?
+A. Make it longer
+B. Make it heavier
+C. Make it slacker
+D. Make it tighter
+Answer: D""",
     "example.choice.advanced": """rate laws
 Fact: A half-life that is inversely proportional to the initial concentration marks a second-order reaction.
 Question: A gas decomposes at constant temperature and volume. Its half-life is 120 s from an initial pressure of 40 \
@@ -68,27 +68,52 @@ B. 240 s
 C. 360 s
 D. 480 s
 Answer: C""",
+    "example.number.remember": """weeks and days
+Question: A voyage lasts 3 weeks. How many days is that?
+Solution: 3 * 7 = 21
+Answer: 21""",
+    "example.number.understand": """equal groups
+Question: A baker fills 6 trays with 8 rolls each. How many rolls does she bake?
+Solution: 6 * 8 = 48
+Answer: 48""",
+    "example.number.apply": """change
+Question: Omar buys 3 tickets at $9 each, and pays with $50. How much change does he get?
+Solution: 3 * 9 = 27, 50 - 27 = 23
+Answer: 23""",
+    "example.number.analyze": """counting trees
+Question: An orchard has 45 trees. 18 are pear trees, 10 are cherry trees, and the rest are plum trees. How many are \
+plum trees?
+Solution: 18 + 10 = 28, 45 - 28 = 17
+Answer: 17""",
+    "example.number.evaluate": """rowing distance
+Question: Ines rows 8 km a day for 5 days. Kofi rows 30 km in all. How many km more does Ines row?
+Solution: 5 * 8 = 40, 40 - 30 = 10
+Answer: 10""",
+    "example.number.create": """knitting
+Question: Mei wants a scarf of 90 rows, and has knitted 30. She knits 12 rows a day. How many more days does she need?
+Solution: 90 - 30 = 60, 60 / 12 = 5
+Answer: 5""",
     "example.yes_no_maybe": _STUDY,
     "example.yes_no_maybe.advanced": _STUDY,
-    "example.text.remember": """metals
-Fact: Mercury is the only metal that is liquid at room temperature.
-Question: Which metal is liquid at room temperature?
-Answer: Mercury""",
+    "example.text.remember": """solutions
+Fact: The substance that dissolves in a solution is the solute.
+Question: What is the substance that dissolves in a solution called?
+Answer: Solute""",
     "example.text.understand": """changes of state
 Fact: Condensation turns a vapour into a liquid.
 Question: Drops of water form on the outside of a cold glass. What is this process called?
 Answer: Condensation""",
-    "example.text.apply": """colours
-Fact: Blue and yellow paint mix to green.
-Question: A painter mixes blue paint with yellow. What colour does she get?
-Answer: Green""",
+    "example.text.apply": """air pressure
+Fact: Water boils at a lower temperature where the air pressure is lower.
+Question: A climber boils water on a high mountain. Is its boiling point higher or lower than at sea level?
+Answer: Lower""",
     "example.text.analyze": """gases
 Fact: Oxygen relights a glowing splint.
 Question: A colourless gas has no smell, and relights a glowing splint. Which gas is it?
 Answer: Oxygen""",
     "example.text.evaluate": """minerals
 Fact: Diamond is harder than quartz and talc.
-Question: Of quartz, diamond and talc, which is the hardest?
+Question: A drill bit must be as hard as possible. Which is best for it: quartz, diamond or talc?
 Answer: Diamond""",
     "example.text.create": """instruments
 Fact: A barometer measures air pressure.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ds2dspy.records import Candidate
-from ds2dspy.screen.words import STOCK_WORDS, words
+from ds2dspy.screen.words import STOCK_WORDS, is_within, words
 from ds2dspy.stages.gates import Gate
 from ds2dspy.task import Task
 
@@ -60,6 +60,6 @@ def _is_longest(right: str, wrong: list[str]) -> bool:
 
 def _quotes(question: str, option: str) -> bool:
     """A number or a letter in a question is a given, and no cue."""
-    named = " ".join(word for word in words(option) if word not in STOCK_WORDS)
-    asked = " ".join(word for word in words(question) if word not in STOCK_WORDS)
-    return len(named.encode()) > 4 and not any(map(str.isdigit, named)) and f" {named} " in f" {asked} "
+    named, asked = ([word for word in words(text) if word not in STOCK_WORDS] for text in (option, question))
+    spelled = " ".join(named)
+    return len(spelled.encode()) > 4 and not any(map(str.isdigit, spelled)) and is_within(named, asked)

@@ -8,11 +8,11 @@ from functools import partial
 from itertools import count, islice
 from typing import Any, NamedTuple
 
-from ds2dspy.corpus.support import is_within, keywords_of
+from ds2dspy.corpus.support import keywords_of
 from ds2dspy.lm.ask import call
 from ds2dspy.lm.usage import metered, record
 from ds2dspy.records import BLOOM_LEVELS, Brief, Keyword, Passage, Question, Usage
-from ds2dspy.screen.words import words
+from ds2dspy.screen.words import is_within, words
 from ds2dspy.seeds import digest, seed_of
 from ds2dspy.stages.source import Draft, Source
 from ds2dspy.task import Task

@@ -7,17 +7,18 @@ from dataclasses import replace
 import dspy
 
 from ds2dspy.answers import Format, format_of
-from ds2dspy.corpus.support import excerpt, is_within, supporting
+from ds2dspy.corpus.support import excerpt, supporting
 from ds2dspy.corpus.text import terms
 from ds2dspy.lm.ask import ask
 from ds2dspy.records import Brief, Passage, Question, Support
 from ds2dspy.screen.closed_book import points_to_text, without_asides
+from ds2dspy.screen.questions import names_answer
 from ds2dspy.screen.wording import ANSWER, QUESTION
 from ds2dspy.screen.words import words
 from ds2dspy.settings import Settings
 from ds2dspy.signatures import phrases
 from ds2dspy.signatures.passages import PASSAGES, WriteFromPassage
-from ds2dspy.stages.stage import Stage, modules_in, task_inputs
+from ds2dspy.stages.stage import Stage, may_demonstrate, task_inputs
 from ds2dspy.task import Task
 
 _LABEL = r"^[-#* \d.)]{{0,9}}(?:{}) ?\d{{0,2}}[* ]{{0,3}}[:：]\**"
@@ -55,11 +56,9 @@ class PassageWriter(Stage):
         return dspy.Prediction(questions=questions + [missing] * (count - len(questions)))
 
     def _demo(self, format: Format, brief: Brief) -> dict[str, str] | None:
-        """None where it would pull the writer from the task's language, or from the user's own demonstrations."""
-        say, locale = self.phrases, format.language.locale
+        say = self.phrases
         reply = say.get(f"passage.example.{format.name}")
-        own = any(predict.demos for _, predict in modules_in(self.write, dspy.Predict))
-        if own or not (reply and locale and locale.language == "en"):
+        if not (reply and may_demonstrate(self.write, format.language)):
             return None
         return {
             "passage": _quoted(say["passage.example"]),
@@ -79,10 +78,7 @@ class PassageWriter(Stage):
         faults = {
             "no_key": format.form != "plain" and not question.key,
             "missing_reference": points_to_text(text),
-            "gives_away_answer": answer
-            and not question.options
-            and is_within(words(answer), words(text))
-            and " or " not in text,
+            "gives_away_answer": not question.options and names_answer(text, answer),
             "unsupported": not found,
         }
         if 2 * len(named.intersection(terms(text))) < len(named) and not named.intersection(terms(answer)):

@@ -80,9 +80,10 @@ class KeywordGrower(Stage):
                     pool.add(keyword)
 
         rounds = range(1 if self.own.keywords else 0, self.settings.depth + 1)
-        if self.own.keywords and not pool.waves:
+        fixed = format_of(task).keywords if task.format else ()
+        if fixed or (self.own.keywords and not pool.waves):
             rounds = range(0)
-            for keyword in self.own.keywords:
+            for keyword in self.own.keywords or fixed:
                 pool.add(Keyword(keyword, "seed", 0))
         for round in rounds:
             known = pool.known(max(round - 1, 0))
@@ -125,9 +126,8 @@ class KeywordGrower(Stage):
 
     async def _list(self, task: Task, origin: str, item: object, essential: bool, **inputs: Any) -> list[str]:
         count = self.settings.sample_size
-        # A keyword that is a situation would clash with the question's scene.
-        wanted = "skills" if origin == "seed" and self._has_scenes(task) else origin
-        inputs |= task_inputs(task) | {"wanted": f"{count} {self.phrases[f'wanted.{wanted}']}"}
+        wanted = self.phrases.get(f"wanted.{task.format}.{origin}", self.phrases[f"wanted.{origin}"])
+        inputs |= task_inputs(task) | {"wanted": f"{count} {wanted}"}
         listed = await ask_list(getattr(self, origin), self.settings, item, count, "keywords", essential, inputs)
         return listed[:count]
 

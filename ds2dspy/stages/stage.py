@@ -7,7 +7,7 @@ from typing import Any
 import dspy
 
 from ds2dspy.errors import UserError
-from ds2dspy.language import spelled_out
+from ds2dspy.language import Language, spelled_out
 from ds2dspy.lm.loop import run_sync
 from ds2dspy.lm.spec import Role
 from ds2dspy.settings import Settings
@@ -63,6 +63,12 @@ def _parts(module: dspy.Module) -> dict[str, Any]:
 def task_inputs(task: Task) -> dict[str, Any]:
     """The inputs that tell a signature of the task."""
     return {"task": task.description, "language": spelled_out(task.language or "that of the task")}
+
+
+def may_demonstrate(predict: dspy.Module, language: Language) -> bool:
+    """Our English demonstrations would pull a writer from another language, or from the user's own."""
+    has_own = any(one.demos for _, one in modules_in(predict, dspy.Predict))
+    return not has_own and bool(language.locale and language.locale.language == "en")
 
 
 def unusable(what: str, prediction: dspy.Prediction, remedy: str) -> UserError:

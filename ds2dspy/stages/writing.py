@@ -9,16 +9,19 @@ from ds2dspy.answers import Format, format_of, lettered
 from ds2dspy.answers.choice import MIN_OPTIONS
 from ds2dspy.lm.ask import ask
 from ds2dspy.records import Brief, Question
+from ds2dspy.screen.questions import holds_material, names_answer
 from ds2dspy.screen.words import words
 from ds2dspy.seeds import sample_of, seed_of
 from ds2dspy.settings import Settings
 from ds2dspy.signatures import GenerateBloomInstruction, phrases
 from ds2dspy.stages.own import Own
-from ds2dspy.stages.stage import Stage, modules_in, task_inputs
+from ds2dspy.stages.stage import Stage, may_demonstrate, task_inputs
 from ds2dspy.task import Task
 
 HINT_WORDS = 6
 """So many of a Bloom hint's words in a row are no coincidence."""
+KEY_WORDS = 6
+"""Samples don't agree on the wording of a longer phrase."""
 EXAMPLES_SHOWN, EXAMPLES_LENGTH = 3, 4000
 """Of the user's examples in one call. Fewer are shown if they would take more characters."""
 
@@ -55,7 +58,8 @@ class QuestionWriter(Stage):
         own_form = format.name if f"form.{format.name}" in say else format.form
         form = own_form if self.settings.key else "plain"
         hint = self.hint(format, brief.bloom_level) if brief.bloom_level else ""
-        wanted = [say["advanced"]] if task.difficulty == "advanced" else []
+        level = "advanced" if task.difficulty == "advanced" else f"basic.{format.name}"
+        wanted = [say[level]] if level in say else []
         layout, examples = str(format.name), self._own_examples(brief)
         if examples:
             wanted = [say["like_examples"]]
@@ -76,9 +80,13 @@ class QuestionWriter(Stage):
             # Asked for anything that the example was not, a small model leaves the example's form.
             alike = [f"{steering} {reply.rpartition('Answer: ')[2]}", *wanted[1:]] if steer else wanted
             inputs["demos"] = [{"keywords": keywords, "how": hint, "wanted": ", ".join(alike), "questions": reply}]
+            if format.form != "fact":  # from the example alone, a writer leaves out the fact
+                inputs["reply_in_this_form"] = ""
         (question,) = await ask_questions(self.write, self.settings, brief.key(), 1, format, form != "plain", **inputs)
         if steer and form != "plain":
             question = format.steered(question, steer)
+        if not question.fault and format.name == "text" and question.key:
+            question = replace(question, fault=_phrase_fault(question.text, question.key))
         if not question.fault and _shows(hint, question.text):
             question = replace(question, fault="shows_hint")
         if not question.fault and self.own.copies_example(question.with_options):
@@ -98,10 +106,7 @@ class QuestionWriter(Stage):
         return self.phrases.get(f"bloom.{kind}.{level}", self.phrases[f"bloom.{level}"])
 
     def _example(self, task: Task, brief: Brief) -> str:
-        """None where it would pull the writer from the task's language, or from the user's own."""
-        locale = format_of(task).language.locale
-        own = any(predict.demos for _, predict in modules_in(self.write, dspy.Predict))
-        if own or not (locale and locale.language == "en"):
+        if not may_demonstrate(self.write, format_of(task).language):
             return ""
         name = f"example.{task.format}"
         if task.difficulty == "advanced":
@@ -112,6 +117,13 @@ class QuestionWriter(Stage):
 def _shown(example: Question, keyed: bool) -> str:
     key = [f"Answer: {example.key}"] if keyed and example.key else []
     return "\n".join([example.text, *lettered(example.options), *key])
+
+
+def _phrase_fault(text: str, key: str) -> str | None:
+    """A passage may hold the answer, but a question of a sentence or two must not."""
+    if len(key.split()) > KEY_WORDS:
+        return "no_key"
+    return "gives_away_answer" if names_answer(text, key) and not holds_material(text) else None
 
 
 def _shows(hint: str, question: str) -> bool:

@@ -9,6 +9,7 @@ import ds2dspy
 from ds2dspy.answers import get_format, vote
 from ds2dspy.errors import UserError
 from tests.conftest import ROOT
+from tests.helpers import is_writing, user_of
 
 TASK = "Extract the orders from emails"
 SCHEMA = {"type": "object", "properties": {"kg": {"$ref": "#/$defs/kg"}}, "required": ["kg"]}
@@ -37,6 +38,15 @@ def test_what_does_not_fit_abstains(reply):
 def test_any_text_in_an_object_stays(text):
     written = json.dumps({"kg": 1, "note": text}, ensure_ascii=False)
     assert FORMAT.take(f"Here it is: {written} Done.") == (written, written, None)
+
+
+def test_the_writer_is_asked_for_each_listed_value(generate, server):
+    fields = {"kind": {"enum": ["crème", 7, None]}, "paid": {"type": "boolean"}, "note": {"type": "string"}}
+    generate(TASK, schema={"type": "object", "properties": fields, "required": ["kind", "paid"]}, rows=40)
+    outlines = [user_of(body).rpartition("gap: ")[2] for body in server.requests if is_writing(body)]
+    asked = [json.loads(outline.replace("...", '""')) for outline in outlines]
+    assert {(one["kind"], one["paid"]) for one in asked} == {(k, p) for k in ("crème", 7, None) for p in (True, False)}
+    assert {one.get("note") for one in asked} == {"", None}
 
 
 def test_a_run_outlives_its_schema_file_and_is_evaluated(generate, server, tmp_path):

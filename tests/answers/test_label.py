@@ -46,7 +46,7 @@ def test_classes_come_out_even_and_a_rerun_inherits_them(generate, server):
     run = generate(TASK, labels="billing, delivery,other", rows=12)
     assert Counter(row["answer"] for row in run.rows) == {"billing": 4, "delivery": 4, "other": 4}
     assert all(label_cue(row["answer"]) in row["question"] for row in run.rows)
-    assert "\n\n- billing\n- delivery\n- other\nReason briefly" in run.rows[0]["messages"][0]["content"]
+    assert "\n\n- billing\n- delivery\n- other\nSay briefly" in run.rows[0]["messages"][0]["content"]
     more = generate(None, rows=15)
     assert more.rows[:12] == run.rows and list(more.summary["task"]["labels"]) == ["billing", "delivery", "other"]
     assert "labels" not in generate(None, format="text", rows=1).summary["task"]

@@ -107,6 +107,13 @@ def test_the_vote_runs_the_queries_and_only_the_writer_sees_values(generate, ser
     assert "'stapler'" not in json.dumps(server.requests)
 
 
+def test_the_keywords_are_the_columns_and_never_run_out(generate, server, shop):
+    run = generate(TASK, database=shop, rows=120)
+    assert len(run.rows) == 120 and not any("list of keywords" in json.dumps(body) for body in server.requests)
+    used = {keyword for row in run.rows for keyword in row["keywords"]}
+    assert {"orders.status", "products.price"} < used and all("." in keyword for keyword in used)
+
+
 def test_a_run_is_extended_exported_and_evaluated(generate, server, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     generate("data/shop.toml", rows=4)

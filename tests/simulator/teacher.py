@@ -87,11 +87,11 @@ def write_questions(system, user, rng, unsound_share=0):
     if written := applied.write(system, user, rng):
         return (
             "Question: {}\nAnswer: {}".format(*written)
-            if "\nAnswer: " in system
+            if "<question>" not in system
             else f"<question>{written[0]}</question>"
         )
     steers = re.findall(r"\b(yes|no|maybe)\b", wanted)
-    questions, keyed = [], "\nAnswer: <" in system
+    questions, keyed = [], "<question>" not in system
     for index in range(int(re.match(r"\d*", wanted)[0] or 1)):
         question = world.problem(rng, keywords)
         question = (world.TRIVIAL if PLAIN in system else world.TWISTED if TWIST in system else "") + question

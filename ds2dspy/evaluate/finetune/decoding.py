@@ -112,7 +112,7 @@ class _BufferedLayer(DynamicLayer):
     """One layer's attention cache, with spare room. Transformers' own is copied whole for every new token."""
 
     def __init__(self, layer: DynamicLayer) -> None:
-        vars(self).update(vars(layer))
+        self.__dict__.update(vars(layer))
         self._buffers: list[Any] = [layer.keys, layer.values]
 
     def update(self, key_states: Any, value_states: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:

@@ -2,6 +2,7 @@
 
 import logging
 from base64 import b64encode
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path, PureWindowsPath
@@ -71,6 +72,7 @@ def _section(name: str, data: ReportData, environment: Environment) -> Markup:
         return Markup('<p class="notice">{}</p>').format(notice)
 
 
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
