@@ -85,7 +85,7 @@ def _values(field: Any) -> list[str]:
     """Those that a field's schema lists, or else a gap for the writer to fill."""
     field = field if isinstance(field, dict) else {}
     listed = field.get("enum") or ([True, False] if field.get("type") == "boolean" else [])
-    return list(map(_written, listed)) or ["..."]
+    return list(map(_written, listed)) or [f"<{field.get('description') or field.get('type', 'value')}>"]
 
 
 def _written(value: Any) -> str:

@@ -125,6 +125,7 @@ Answer: complaint""",
     "example.json": """table booking
 Input: Hi, this is Omar Haddad. Could you keep a table for four of us on Friday? Outside, if you can.
 Answer: {"name": "Omar Haddad", "guests": 4, "day": "Friday", "outside": true}""",
+    "example.json.steer": '{"name": <full name>, "guests": <integer>, "day": <string>, "outside": true}',
     "example.sql": """old books
 Question: What are the titles of the books that came out before 1950?
 Answer: SELECT title FROM books WHERE year < 1950;""",

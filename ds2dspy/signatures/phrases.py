@@ -21,7 +21,7 @@ _TERMS = {
 _SITUATIONS = {
     "seed": (
         "situations to calculate that come up most often in the task's questions, "
-        'as concrete as "change from a purchase"'
+        'as short and concrete as "change from a purchase": at most four words each'
     ),
     "prerequisite": "other, simpler situations that the task's own questions are about",
     "advanced": (
@@ -84,7 +84,7 @@ WRITING = {
     ),
     "layout.like_examples": "a question, then as many options as the examples have, on lettered lines, one true",
     "steer": "a question whose right answer is",
-    "steer.json": "a text that states all these values and no others, with your own for each gap:",
+    "steer.json": "a text that itself states every one of these values, with your own for each gap:",
     "steer.label": "an input whose label is",
     # Each level is worded so that it still ends in one checkable answer.
     "bloom.remember": "ask for one fact",

@@ -78,7 +78,8 @@ class QuestionWriter(Stage):
         if form != "plain" and not examples and (example := self._example(task, brief)):
             keywords, _, reply = example.partition("\n")
             # Asked for anything that the example was not, a small model leaves the example's form.
-            alike = [f"{steering} {reply.rpartition('Answer: ')[2]}", *wanted[1:]] if steer else wanted
+            its_steer = say.get(f"example.{format.name}.steer", reply.rpartition("Answer: ")[2])
+            alike = [f"{steering} {its_steer}", *wanted[1:]] if steer else wanted
             inputs["demos"] = [{"keywords": keywords, "how": hint, "wanted": ", ".join(alike), "questions": reply}]
             if format.form != "fact":  # from the example alone, a writer leaves out the fact
                 inputs["reply_in_this_form"] = ""

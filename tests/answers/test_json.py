@@ -44,7 +44,7 @@ def test_the_writer_is_asked_for_each_listed_value(generate, server):
     fields = {"kind": {"enum": ["crème", 7, None]}, "paid": {"type": "boolean"}, "note": {"type": "string"}}
     generate(TASK, schema={"type": "object", "properties": fields, "required": ["kind", "paid"]}, rows=40)
     outlines = [user_of(body).rpartition("gap: ")[2] for body in server.requests if is_writing(body)]
-    asked = [json.loads(outline.replace("...", '""')) for outline in outlines]
+    asked = [json.loads(outline.replace("<string>", '""')) for outline in outlines]
     assert {(one["kind"], one["paid"]) for one in asked} == {(k, p) for k in ("crème", 7, None) for p in (True, False)}
     assert {one.get("note") for one in asked} == {"", None}
 
