@@ -14,6 +14,9 @@ from ds2dspy.stages.gates import Gate
 from ds2dspy.stages.stage import Stage, modules_in
 from ds2dspy.task import Task
 
+POOR_CHECKERS = {DEFAULT_MODEL, "local:ibm-granite/granite-3.3-2b-instruct"}
+"""Measured: they drop sound questions about as often as flawed ones."""
+
 
 class Checker(Stage):
     """Gives the question's `flaw`, or None. A reply that gives no verdict finds no flaw."""
@@ -39,10 +42,11 @@ class Checker(Stage):
 
 
 def is_checked(program: Any) -> bool:
-    """The default model passes its own questions, flawed or not, so asking it would only cost tokens."""
+    """A poor checker is asked only if the user chose it for that, and never about its own questions."""
     lms = [predict.lm or dspy.settings.lm for _, predict in modules_in(program.checker, dspy.Predict)]
-    by_default_model = all(lm and lm.model == DEFAULT_MODEL for lm in [*lms, dspy.settings.lm])
-    return program.settings.check and not (by_default_model and type(program.checker) is Checker)
+    models = {lm and lm.model for lm in [*lms, dspy.settings.lm]}
+    is_useless = len(models) == 1 and models <= POOR_CHECKERS and type(program.checker) is Checker
+    return program.settings.check and not is_useless
 
 
 class Check(Gate):

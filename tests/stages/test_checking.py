@@ -66,10 +66,11 @@ def test_a_checker_that_gives_no_verdict_loses_no_rows(generate, server):
     assert generate(rows=5).rows == generate(rows=5, out="unchecked", check=False).rows
 
 
-def test_the_default_model_checks_only_the_questions_of_another():
-    for writer in (DEFAULT_MODEL, "teacher"):
+@pytest.mark.parametrize("poor", [DEFAULT_MODEL, "local:ibm-granite/granite-3.3-2b-instruct"])
+def test_a_poor_checker_checks_only_the_questions_of_another(poor):
+    for writer in (poor, "teacher"):
         program = DS2Instruct("gsm8k")
-        program.checker.set_lm(as_lm(checker := Recording(), DEFAULT_MODEL))
+        program.checker.set_lm(as_lm(checker := Recording(), poor))
         with dspy.context(lm=as_lm(Teacher(), writer)):
             assert program(rows=2).rows
         assert bool(checker.seen) == (writer == "teacher")
