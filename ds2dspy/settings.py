@@ -31,7 +31,7 @@ class Settings(Config):
     balance: bool = Field(default=True, description="keep an answer's place and length from being a cue")
     key: bool = Field(default=True, description="have the writer give an answer, which the vote must reach")
     check: bool = Field(default=True, description="check each question for flaws before the vote")
-    variety: bool = Field(default=True, description="pair related keywords, and give word problems a scene")
+    variety: bool = Field(default=True, description="suit keywords to the format, pair related ones, add scenes")
     draw_all: bool = Field(default=False, description="draw all N samples even when the vote is settled")
     keep_reasoning: bool = Field(default=False, description="give each row the solver's trace, as `reasoning`")
     responses: int = Field(default=1, ge=1, le=100, description="the most rows for a question, each another response")

@@ -94,7 +94,7 @@ def test_braces_and_markers_reach_the_model_unchanged(generate, server):
     server.script = lambda body: "1. \\frac{a}{b}" if is_listing(body) else None
     generate(description, format="number", rows=2)
     writing = next(filter(is_writing, server.requests))
-    assert description in system_of(writing) and r"\frac{a}{b}" in user_of(writing)
+    assert description in user_of(writing) and r"\frac{a}{b}" in user_of(writing)
 
 
 def test_a_model_that_repeats_itself_ends_the_run(generate, server):

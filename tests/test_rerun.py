@@ -128,14 +128,18 @@ def test_a_new_release_keeps_the_rows(generate, new_release, stopped):
     assert paid(run) < 75 and not (run.folder / "earlier").exists()
 
 
-def test_a_released_run_keeps_its_rows_and_deletions_when_the_requests_change(generate, released, new_release):
+def test_a_released_run_keeps_its_rows_and_deletions_when_the_requests_change(generate, server, released, new_release):
     save("run/dataset.jsonl", released.rows[2:])
     run = generate(rows=25)
     assert run.rows[:18] == released.rows[2:] and not set(questions(released)[:2]) & set(questions(run))
     assert run.summary["usage"]["calls"] == released.summary["usage"]["calls"] + paid(run)
     new_release()
+    server.requests.clear()
     more = generate(rows=35)
-    assert more.rows[:25] == run.rows and len(more.rows) == 35 and paid(more) < 75
+    assert more.rows[:25] == run.rows and len(more.rows) == 35
+    sent = json.dumps(server.requests)
+    assert not any(question in sent for question in questions(run))
+    assert sent.count("Layout: ") == more.summary["counts"]["candidates"] - run.summary["counts"]["candidates"]
 
 
 def test_an_edited_corpus_keeps_the_rows(generate, server):

@@ -126,7 +126,8 @@ class KeywordGrower(Stage):
 
     async def _list(self, task: Task, origin: str, item: object, essential: bool, **inputs: Any) -> list[str]:
         count = self.settings.sample_size
-        wanted = self.phrases.get(f"wanted.{task.format}.{origin}", self.phrases[f"wanted.{origin}"])
+        suited = self.settings.variety and self.phrases.get(f"wanted.{task.format}.{origin}")
+        wanted = suited or self.phrases[f"wanted.{origin}"]
         inputs |= task_inputs(task) | {"wanted": f"{count} {wanted}"}
         listed = await ask_list(getattr(self, origin), self.settings, item, count, "keywords", essential, inputs)
         return listed[:count]

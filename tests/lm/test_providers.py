@@ -196,9 +196,10 @@ def test_a_model_without_a_system_role_gives_the_same_rows(generate, server):
     def gemma(body):
         if body["messages"][0]["role"] == "system":
             return error(400, "System role not supported")
-        system = next(filter(prompt(body).startswith, systems), "")
-        turns = [("system", system), ("user", prompt(body).removeprefix(f"{system}\n\n"))]
-        return respond(body | {"messages": [{"role": role, "content": text} for role, text in turns]})
+        first, *later = body["messages"]
+        system = next(filter(first["content"].startswith, systems), "")
+        turns = [("system", system), ("user", first["content"].removeprefix(f"{system}\n\n"))]
+        return respond(body | {"messages": [*({"role": role, "content": text} for role, text in turns), *later]})
 
     server.script = gemma
     assert files(generate()) == files(clean) == files(generate(max_calls=0, fresh=True))

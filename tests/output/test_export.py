@@ -145,7 +145,7 @@ def test_the_split_is_seeded_and_the_same_in_every_format(run, tmp_path):
 
 @pytest.mark.parametrize(("task", "options"), [("gsm8k", {}), ("medqa", {"votes": 50}), ("medqa", {"balance": False})])
 def test_both_sides_of_a_pair_answered_that_very_prompt(generate, server, tmp_path, task, options):
-    run = generate(task, rows=12, draw_all=True, **{"votes": 5} | options)
+    run = generate(task, rows=24, draw_all=True, **{"votes": 5} | options)
     said = {
         (user_of(body), json.loads(respond(body).text)["choices"][0]["message"]["content"]) for body in server.requests
     }
